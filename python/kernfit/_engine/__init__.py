@@ -1,0 +1,20 @@
+"""The private Python face of the C++ core. It trusts its arguments and never warns."""
+
+from kernfit._engine.local_fit import EMPTY, TRIMMED, Fit, LocalFit
+from kernfit._engine.sample import Own, Queries, Rows, Sample, Window, count
+from kernfit._engine.sums import Sums, exponents
+
+__all__ = [
+    "EMPTY",
+    "TRIMMED",
+    "Fit",
+    "LocalFit",
+    "Own",
+    "Queries",
+    "Rows",
+    "Sample",
+    "Sums",
+    "Window",
+    "count",
+    "exponents",
+]

@@ -1,0 +1,154 @@
+"""Hands work to the core, cell by cell where categorical columns would hide its fast engines.
+
+All queries of one cell give a point the same level weight, so for them the sum is a continuous one
+with other observation weights.
+"""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernfit import _core
+from kernfit._engine.sample import Own, Queries, Rows, Sample, Window, distinct_rows, with_a_column
+from kernfit._types import Floats, Ints
+from kernfit.grid import Grid
+
+Plan = TypeVar("Plan")
+Arrays = tuple[NDArray[Any], ...]
+
+# A cell costs a pass over all points, worth about this many pairs per point (bench: mixed-1d).
+PAIRS_PER_POINT = 40
+# Rows of reweighted observations that one object keeps.
+KEPT_ROWS = 4_000_000
+
+
+def core_sources(
+    sample: Sample, window: Window, values: Floats | None, weights: Floats | None
+) -> _core.Sources:
+    """The observations and their window, as the core takes them."""
+    return _core.Sources(
+        sample.index,
+        window.bandwidth if sample.d else np.ones(1),
+        window.kernel if sample.d else "",
+        window.product,
+        values,
+        weights,
+        window.stretch,
+        sample.codes if window.level_weights else None,
+        window.level_weights,
+    )
+
+
+def core_queries(
+    sample: Sample, window: Window, weights: Floats | None, queries: Queries
+) -> _core.Queries:
+    """The queries as the core takes them."""
+    if isinstance(queries, Rows):
+        codes = queries.codes if window.level_weights else None
+        at = _core.Queries.rows(with_a_column(queries.points), codes, sample.threads)
+    elif isinstance(queries, Own):
+        codes = sample.codes if window.level_weights else None
+        at = _core.Queries.own(sample.index, codes, queries.rows, queries.leave_out, sample.threads)
+    else:
+        at = _core.Queries.grid(queries.axes, sample.threads)
+    if window.neighbors is not None:
+        at.stretch_to_neighbors(sample.index, window.bandwidth, weights, window.neighbors)
+    return at
+
+
+class ByCell(Generic[Plan]):
+    """Builds and keeps the core's objects for one window, and runs queries through them."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        window: Window,
+        values: Floats | None,
+        weights: Floats | None,
+        build: Callable[[_core.Sources], Plan],
+    ) -> None:
+        self._sample, self._window, self._values, self._weights = sample, window, values, weights
+        self._build = build
+        self._whole = build(core_sources(sample, window, values, weights))
+        self._kept: dict[bytes, Plan] = {}
+
+    def whole(self) -> Plan:
+        """The object that weighs levels pair by pair."""
+        return self._whole
+
+    def run(self, queries: Queries, call: Callable[[Plan, _core.Queries], Arrays]) -> Arrays:
+        """`call`'s arrays, which have a row per query or no rows."""
+        sample, window = self._sample, self._window
+        if window.level_weights and window.neighbors is None and not isinstance(queries, Grid):
+            cells, place = self._cells_of(queries)
+            new_cells = sum(cell.tobytes() not in self._kept for cell in cells)
+            if len(cells) and self._is_worth_splitting(new_cells, len(place)):
+                return self._run_cells(queries, cells, place, call)
+        return call(self._whole, core_queries(sample, window, self._weights, queries))
+
+    def _cells_of(self, queries: Rows | Own) -> tuple[Ints, Ints]:
+        if isinstance(queries, Rows):
+            assert queries.codes is not None
+            return distinct_rows(queries.codes.astype(np.int32, copy=False))
+        cells, place = self._sample.cells
+        if queries.rows is None:
+            return cells, place
+        used, place = np.unique(place[queries.rows], return_inverse=True)
+        return cells[used], place
+
+    def _is_worth_splitting(self, new_cells: int, n_queries: int) -> bool:
+        sample = self._sample
+        # A call from Python costs about as much as a thousand points.
+        cost = new_cells * PAIRS_PER_POINT * (sample.n + 1000)
+        return sample.d <= 3 and cost < n_queries * sample.n * _share_in_reach(sample, self._window)
+
+    def _run_cells(
+        self,
+        queries: Rows | Own,
+        cells: Ints,
+        place: Ints,
+        call: Callable[[Plan, _core.Queries], Arrays],
+    ) -> Arrays:
+        continuous = self._window._replace(level_weights=())
+        order = np.argsort(place.astype(np.min_scalar_type(len(cells))), kind="stable")
+        groups = np.split(order, np.cumsum(np.bincount(place))[:-1])
+        results: list[NDArray[Any]] = []
+        for cell, members in zip(cells, groups, strict=True):
+            part: Rows | Own
+            if isinstance(queries, Rows):
+                part = Rows(queries.points[members])
+            else:
+                rows = members if queries.rows is None else queries.rows[members]
+                part = Own(rows, queries.leave_out)
+            arrays = call(self._for(cell), core_queries(self._sample, continuous, None, part))
+            results = results or [
+                np.empty((len(place) if len(array) else 0, *array.shape[1:]), array.dtype)
+                for array in arrays
+            ]
+            for result, array in zip(results, arrays, strict=True):
+                if len(array):
+                    result[members] = array
+        return tuple(results)
+
+    def _for(self, cell: Ints) -> Plan:
+        plan = self._kept.get(cell.tobytes())
+        if plan is None:
+            cells, place = self._sample.cells
+            tables = zip(self._window.level_weights, cell, cells.T, strict=True)
+            weights = np.prod([table[code, codes] for table, code, codes in tables], axis=0)[place]
+            if self._weights is not None:
+                weights *= self._weights
+            continuous = self._window._replace(level_weights=())
+            plan = self._build(core_sources(self._sample, continuous, self._values, weights))
+            if len(self._kept) * self._sample.n < KEPT_ROWS:
+                self._kept[cell.tobytes()] = plan
+        return plan
+
+
+def _share_in_reach(sample: Sample, window: Window) -> float:
+    """Roughly, the share of all pairs that a neighbour search would visit."""
+    if sample.d == 0:
+        return 1.0
+    return _core.share_in_reach(sample.index, window.bandwidth, window.kernel)
