@@ -1,0 +1,1 @@
+"""Seeded Monte Carlo studies of the estimators. Run them with `python -m bench.studies`."""
