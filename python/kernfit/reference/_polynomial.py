@@ -1,0 +1,79 @@
+"""One weighted polynomial fit, by Gram-Schmidt on the window's own points."""
+
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from kernfit.reference._arrays import Array, Wide
+
+# A term is dependent when less than this share of its norm is left by the terms before it.
+RANK_TOLERANCE = 1e-7
+
+
+class Solution(NamedTuple):
+    """The fit as linear maps of y."""
+
+    degree: int
+    """The highest degree, up to the one asked for, that identifies the value."""
+    maps: Array
+    """(1 + d, n): the weights on y of the value and of each slope; NaN if not identified."""
+    leverage: float
+    """The value's weight on a point of weight 1 at the query."""
+
+
+def solve(
+    points: Array, weights: Array, query: Array, degree: int, tolerance: float = RANK_TOLERANCE
+) -> Solution:
+    """Fit a polynomial to `points`, (n, d), under positive weights, and read it at `query`."""
+    shares = weights / weights.sum()
+    origin = points[weights.argmax()].astype(Wide)
+    mean = shares @ (points - origin)
+    centred, target = points - origin - mean, query - origin - mean
+    spread = np.sqrt(shares @ centred**2)
+    unit = np.where(spread > 0, spread, np.where(target != 0, np.abs(target), 1))
+    centred, target = centred / unit, target / unit
+
+    # An orthonormal polynomial is kept as its values at the points, and its readings at the query:
+    # its value there, then its slopes.
+    d = points.shape[1]
+    basis = np.ones((1, len(points)), dtype=Wide)
+    readings = np.eye(1, 1 + d, dtype=Wide)
+    identified = np.ones(1 + d, dtype=bool)
+    maps = np.full((1 + d, len(points)), np.nan, dtype=Wide)
+    maps[0] = shares
+    solution = Solution(0, maps, 1 / weights.sum())
+
+    for order in range(1, degree + 1):
+        for axes in combinations_with_replacement(range(d), order):
+            term = centred[:, axes].prod(axis=1)
+            reading = _monomial_reading(target, axes)
+            own_norm = np.sqrt(shares @ term**2)
+            size = np.abs(reading) + own_norm
+            # Weights can span hundreds of decades, and each pass removes only so many digits.
+            for _ in range(3):
+                overlap = basis @ (shares * term)
+                term = term - overlap @ basis
+                reading = reading - overlap @ readings
+                size += np.abs(overlap) @ np.abs(readings)
+            norm = np.sqrt(shares @ term**2)
+            if norm > tolerance * own_norm:
+                basis = np.vstack([basis, term / norm])
+                readings = np.vstack([readings, reading / norm])
+            else:
+                identified &= np.abs(reading) <= tolerance * size
+        if not identified[0]:
+            break
+        maps = readings.T @ basis * shares / np.append(1, unit)[:, None]
+        maps[~identified] = np.nan
+        solution = Solution(order, maps, (readings[:, 0] ** 2).sum() / weights.sum())
+    return solution
+
+
+def _monomial_reading(at: Array, axes: tuple[int, ...]) -> Array:
+    """The value and the gradient of the product of those coordinates."""
+    reading = np.zeros(1 + len(at), dtype=Wide)
+    reading[0] = at[list(axes)].prod()
+    for place, axis in enumerate(axes):
+        reading[1 + axis] += at[list(axes[:place] + axes[place + 1 :])].prod()
+    return reading
