@@ -1,0 +1,96 @@
+"""A fitted regression in the engine's terms."""
+
+import dataclasses
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernfit._engine import EMPTY, TRIMMED, Fit, LocalFit, Own, Queries, Sample, Window
+from kernfit._types import Floats
+from kernfit.exceptions import warn
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Smoother:
+    """The local polynomial regression of y, (n, c), on a sample. The arrays must not change.
+
+    What is costly is built on first use and kept.
+    """
+
+    sample: Sample
+    window: Window
+    y: Floats
+    weights: Floats | None = None
+    degree: int = 0
+    ridge: float = 0.0
+    trim: float | None = None
+    rtol: float = 1e-9
+
+    @cached_property
+    def fit(self) -> LocalFit:
+        """The engine's object."""
+        return LocalFit(
+            self.sample,
+            self.window,
+            self.y,
+            weights=self.weights,
+            degree=self.degree,
+            ridge=self.ridge,
+            trim=self.trim,
+            rtol=self.rtol,
+        )
+
+    @cached_property
+    def loo(self) -> Fit:
+        """The fit at each observation, made without it."""
+        return self.fit.at(Own(leave_out=True))
+
+    @cached_property
+    def loo_residuals(self) -> Floats:
+        """y less its leave-one-out fit, (n, c); NaN where that window is empty or trimmed."""
+        return self.y - self.loo.value
+
+    def with_(self, **changes: Any) -> "Smoother":
+        """A smoother with some fields changed. It shares the sample's indexes, but no results."""
+        return dataclasses.replace(self, **changes)
+
+    def with_level_weights(self, tables: tuple[Floats, ...]) -> "Smoother":
+        """This smoother with rows for unseen levels in its tables; itself if none are given."""
+        if not tables:
+            return self
+        return self.with_(window=self.window._replace(level_weights=tables))
+
+    def predict(self, queries: Queries, fill_value: float | None = None) -> Floats:
+        """The values that users see, (m, c), with at most one warning."""
+        return self.filled(self.fit.at(queries), fill_value)
+
+    def filled(self, fit: Fit, fill_value: float | None = None) -> Floats:
+        """`fit.value` with its gaps filled in place, warning of NaN and of dropped degrees."""
+        if fit.degree.min(initial=self.degree) == self.degree:
+            return fit.value
+        if fill_value is not None:
+            gap = fill_value
+        else:
+            gap = math.nan if self.trim is None and self.ridge == 0 else 0.0
+        fit.value[fit.degree < 0] = gap
+        self.report(fit, empty=fill_value is None and math.isnan(gap))
+        return fit.value
+
+    def report(self, fit: Fit, *, empty: bool = True, slopes: bool = False) -> None:
+        """Give one warning that counts the empty windows, dropped degrees and unknown slopes."""
+        faults = {
+            "have an empty window and give NaN": empty and fit.degree == EMPTY,
+            "are trimmed and give NaN": empty and fit.degree == TRIMMED,
+            f"have a window that cannot identify degree {self.degree} and use a lower one": (
+                (fit.degree >= 0) & (fit.degree < self.degree)
+            ),
+            "have a slope that is not identified and is NaN": (
+                slopes and (fit.degree >= 0) & np.isnan(fit.slope).any(axis=(1, 2))
+            ),
+        }
+        counts = {fault: np.count_nonzero(where) for fault, where in faults.items()}
+        found = [f"{n} of {len(fit.degree)} queries {fault}" for fault, n in counts.items() if n]
+        if found:
+            warn(f"{'; '.join(found)}; a larger bandwidth gives the windows more observations")
