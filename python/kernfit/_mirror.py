@@ -66,11 +66,16 @@ def images(
         elif stop - start > 1:
             pending += [((start + stop) // 2, stop), (start, (start + stop) // 2)]
         else:
-            raise ValueError(
-                f"bandwidth {bandwidth.tolist()} is so wide for bounds {bounds.tolist()} that one "
-                f"row has more mirror images than the limit of {MAX_IMAGES:,}; use a smaller "
-                "bandwidth, or bound fewer columns"
-            )
+            raise too_many_images(bandwidth, bounds)
+
+
+def too_many_images(bandwidth: Floats, bounds: Floats) -> ValueError:
+    """The refusal of a window that covers too many copies of the box."""
+    return ValueError(
+        f"bandwidth {bandwidth.tolist()} is so wide for bounds {bounds.tolist()} that one row has "
+        f"more mirror images than the limit of {MAX_IMAGES:,}; use a smaller bandwidth, or bound "
+        "fewer columns"
+    )
 
 
 def _reflect(

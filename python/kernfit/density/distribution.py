@@ -1,0 +1,138 @@
+"""The distribution function and the quantiles of a density in one continuous column."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize.elementwise import find_root
+
+from kernfit import kernels
+from kernfit._checks import MIN_RTOL
+from kernfit._engine import Rows, Sums
+from kernfit._mirror import MAX_IMAGES, narrowed, reach_of, too_many_images
+from kernfit._types import Floats
+from kernfit.density.estimate import Density
+
+# Observations at which the distribution function is tabulated, to bracket quantiles.
+_KNOTS = 1024
+
+
+class Distribution:
+    """The integral of a density, and its inverse. Building it sorts the observations once."""
+
+    def __init__(self, density: Density) -> None:
+        sample, window, weights = density.sample, density.window, density.weights
+        self._bounds = np.array([[-np.inf, np.inf]]) if density.bounds is None else density.bounds
+        self._low, self._high = self._bounds[0].tolist()
+        self._window = window = narrowed(window, self._bounds)
+        self._rtol, self._total = density.rtol, density.total_weight
+        x = sample.points[:, 0]
+        self._below: Floats | None = None
+        if weights is None:
+            self._sorted = np.sort(x)
+        else:
+            order = np.argsort(x)
+            self._sorted, self._below = x[order], np.append(0.0, np.cumsum(weights[order]))
+            self._total = float(self._below[-1])
+
+        radius = window.bandwidth[0] * (1.0 if window.stretch is None else window.stretch)
+        used = slice(None) if weights is None else weights > 0
+        self._widest = float(np.max(radius))
+        reach = radius * kernels.get(window.kernel).support
+        self._first = max(float((x - reach)[used].min()), self._low)
+        self._last = min(float((x + reach)[used].max()), self._high)
+
+        # Each image of a query brings its own error.
+        copies = 1 + 2 * self._widest / (self._high - self._low)
+        self._tails = Sums(
+            sample,
+            window,
+            weights=weights,
+            variant="tail",
+            log_factor=-math.log(self._total),
+            rtol=max(self._rtol / copies, MIN_RTOL),
+            reused=True,
+        )
+
+    def cdf(self, at: Floats) -> Floats:
+        """The probability of a value of at most each of `at`, (m,)."""
+        at = np.clip(at, self._low, self._high)
+        result = self._unbounded(at, 0.0)
+        if math.isfinite(self._low) or math.isfinite(self._high):
+            result += self._folded_in(at)
+            result[at <= self._low] = 0.0
+            result[at >= self._high] = 1.0
+        return np.clip(result, 0.0, 1.0, out=result)
+
+    def ppf(self, p: Floats) -> Floats:
+        """The least values at which the distribution function reaches each of `p`, (m,)."""
+        result = np.where(p == 0, self._first, self._last)
+        inner = (p > 0) & (p < 1)
+        if inner.any():
+            result[inner] = self._solve(p[inner])
+        return result
+
+    def _unbounded(self, at: Floats, atol: float) -> Floats:
+        """The distribution function without bounds: steps at the points, smoothed by the tails."""
+        before, through = (np.searchsorted(self._sorted, at, side) for side in ("left", "right"))
+        steps = before + through if self._below is None else self._below[[before, through]].sum(0)
+        tails = self._tails.at(Rows(at[:, None]), atol=atol)[:, 0]
+        result: Floats = tails + steps / (2 * self._total)
+        return result
+
+    def _folded_in(self, at: Floats) -> Floats:
+        """The mass from beyond the bounds that lands below each query, less the mass below `low`.
+
+        The query's images cut the line into stretches that fold to below it and to above it in
+        turn. So they count with alternating signs: the mass beneath each image below the bounds,
+        and the mass over each image above them.
+        """
+        allowed = self._rtol / max(self._total, 1e3)
+        reach = float(reach_of(self._window.kernel, -math.log(allowed / 10)))
+        reach *= self._widest
+        width = self._high - self._low
+        if reach > width * MAX_IMAGES / 2:
+            raise too_many_images(self._window.bandwidth, self._bounds)
+        copies = np.arange(int(reach / width) + 1)
+        starts, odd = np.append(0.0, copies[1:] * width), copies % 2 == 1
+        result, step = np.zeros(len(at)), MAX_IMAGES // len(copies)
+        for bound, outward, beyond in ((self._low, -1, 0), (self._high, 1, 1)):
+            near = np.flatnonzero(np.abs(at - bound) <= reach)
+            for rows in (near[start : start + step] for start in range(0, len(near), step)):
+                gap = np.abs(at[rows, None] - bound)
+                mirrored = bound + outward * (starts + np.where(odd, width - gap, gap))
+                mass = beyond - self._unbounded(mirrored.ravel(), allowed).reshape(mirrored.shape)
+                result[rows] += np.where(odd, -mass, mass).sum(axis=1)
+        return result
+
+    @cached_property
+    def _table(self) -> tuple[Floats, Floats]:
+        """Increasing knots from where the distribution function is 0 to where it is 1."""
+        x = self._sorted
+        margin = self._widest * reach_of(self._window.kernel, np.array([750.0, 40.0, 5.0]))
+        inner = x[np.linspace(0, len(x) - 1, min(len(x), _KNOTS)).astype(np.intp)]
+        knots = np.concatenate([x[0] - margin, inner, x[-1] + margin])
+        knots = np.unique(knots.clip(self._first, self._last))
+        values = np.maximum.accumulate(self.cdf(knots))
+        values[0], values[-1] = 0.0, 1.0
+        return knots, values
+
+    def _solve(self, p: Floats) -> Floats:
+        knots, values = self._table
+        if len(knots) == 1:
+            return np.full(len(p), knots[0])
+        place = np.searchsorted(values, p)
+
+        def excess(x: Floats, target: Floats) -> Floats:
+            # Never 0, so that a flat stretch at the target is followed to its start.
+            difference = self.cdf(x) - target
+            return np.where(difference == 0, 1e-17 * target, difference)
+
+        left, right = knots[place - 1], knots[place]
+        scale = min(self._window.bandwidth[0], self._high - self._low)
+        found = find_root(
+            excess, (left, right), args=(p,), tolerances={"xatol": 1e-3 * self._rtol * scale}
+        )
+        # A target within rounding of a knot's value can seem to lie outside its bracket.
+        nearer = np.where(p - values[place - 1] < values[place] - p, left, right)
+        return np.where(found.success, found.x, nearer)

@@ -1,0 +1,161 @@
+"""Pointwise confidence intervals for a density.
+
+The centre is f_h + gain * (f_h - f_wide), with the estimates at h and at sqrt(2) h. A gain of 1
+cancels the bias of order h^2. Near a bound, mirroring leaves a bias of order h, and the gain rises
+to cancel that. Categorical columns are not smoothed, since a lambda brings a bias of its own.
+
+The variance is in proportion to the true density f, so the limits are the f that solve
+(centre - f)^2 = z^2 variance(f), as in Wilson's interval for a proportion. They are never negative,
+and where no observation is near they still allow the density that a few would have made.
+"""
+
+import math
+from dataclasses import replace
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.integrate import quad
+from scipy.special import ndtr, ndtri
+
+from kernfit import kernels
+from kernfit._engine import Queries, count
+from kernfit._mirror import inside, log_peak, rows_of
+from kernfit._types import Bools, Floats
+from kernfit.density.estimate import Density
+from kernfit.inference.interval import Interval
+
+_WIDENING = math.sqrt(2)
+
+
+class Intervals:
+    """Gives a density's intervals, and keeps the sums that they need."""
+
+    def __init__(self, density: Density) -> None:
+        window = density.window
+        self._density = self._narrow = density
+        if window.level_weights:
+            tables = tuple(np.eye(*table.shape) for table in window.level_weights)
+            window = window._replace(level_weights=tables)
+            self._narrow = replace(density, window=window)
+        self._wide = replace(
+            density, window=window._replace(bandwidth=window.bandwidth * _WIDENING)
+        )
+
+    def at(self, queries: Queries, level: float) -> Interval:
+        """The intervals, as flat arrays."""
+        density = self._density
+        narrow, wide = self._narrow.pdf(queries), self._wide.pdf(queries)
+        height = self._local_height(queries, wide)
+        gain, overlap = self._near_bounds(queries, height)
+        centre = np.maximum(narrow + gain * (narrow - wide), 0.0)
+
+        # variance(f) = f * (slope - curve * f). The second term is left out where that is the safe
+        # side: with unequal heights, and where it would take over half of the first.
+        slope = self._slope(gain) * overlap * height
+        curve: float | Floats = 0.0
+        if density.heights is None:
+            with np.errstate(divide="ignore", over="ignore"):
+                curve = np.minimum(1 / density.total_weight, slope / (2 * centre))
+        se = np.sqrt(centre) * np.sqrt(slope - curve * centre)
+        z = float(ndtri((1 + level) / 2))
+        pull = z * z * slope / 2
+        far = centre + pull + np.hypot(z * se, pull)
+        lower, upper = centre * (centre / far), far / (1 + z * z * curve)
+        if density.sample.d == 0:
+            upper = np.minimum(upper, 1.0)
+        if density.bounds is not None:
+            upper *= self._within(queries)
+        own = narrow if self._narrow is density else density.pdf(queries)
+        # A standard error of 0 would claim certainty where there are merely no data.
+        se = np.maximum(se, (upper - lower) / (2 * z))
+        return Interval(centre, own - centre, se, lower, upper)
+
+    def _slope(self, gain: float | Floats) -> float | Floats:
+        """The integral of the square of the centre's kernel, over the total weight."""
+        density, window, d = self._density, self._density.window, self._density.sample.d
+        log_square, cross = _overlaps(window.kernel, d, window.product)
+        shape = (1 + gain) ** 2 - 2 * gain * (1 + gain) * cross + gain**2 / _WIDENING**d
+        return shape * math.exp(min(density.log_factor + log_peak(window) + log_square, 700.0))
+
+    def _local_height(self, queries: Queries, wide: Floats) -> float | Floats:
+        """The weighted mean height of the kernels near each query, by which the variance grows.
+
+        One typical observation joins the mean, and decides it where there are no others.
+        """
+        density, heights = self._density, self._density.heights
+        if heights is None:
+            return 1.0
+        typical = float(np.average(heights, weights=density.weights))
+        one = math.exp(min(self._wide.log_factor + log_peak(density.window), 700.0))
+        return typical * (self._by_height.pdf(queries) + one) / (wide + one)
+
+    @cached_property
+    def _by_height(self) -> Density:
+        """The wide estimate with each weight times its row's height, at the same total."""
+        density, heights = self._density, self._density.heights
+        assert heights is not None
+        weights = heights if density.weights is None else heights * density.weights
+        return replace(self._wide, weights=weights * (density.total_weight / weights.sum()))
+
+    def _near_bounds(
+        self, queries: Queries, height: float | Floats
+    ) -> tuple[float | Floats, float | Floats]:
+        """The gain, and the factor by which a kernel's overlap with its images adds variance.
+
+        Both treat the kernel as a Gaussian of its variance, which errs toward wider intervals.
+        """
+        density, window, d = self._density, self._density.window, self._density.sample.d
+        if density.bounds is None:
+            return 1.0, 1.0
+        low, high = density.bounds.T
+        points = self._points(queries).clip(low, high)
+        sd = window.bandwidth * math.sqrt(kernels.get(window.kernel).variance_in(d, window.product))
+        if window.stretch is not None:
+            sd = sd * np.minimum(np.asarray(height)[:, None], 1.0) ** (-1 / d)
+        t, width = np.minimum(points - low, high - points) / sd, (high - low) / sd
+
+        nearest = np.minimum(t.min(axis=1), 1.0)
+        bias, wide_bias = _fold_bias(nearest), _WIDENING * _fold_bias(nearest / _WIDENING)
+        gain = np.maximum(bias / (wide_bias - bias), 1.0)
+
+        # Images lie at 2 k width and at 2 t + 2 k width. In a narrow box their sum is an integral.
+        t, width = np.minimum(t, 30.0), np.minimum(width, 60.0)
+        shifts = (k * width for k in range(-5, 6))
+        overlap = sum(np.exp(-(shift**2)) + np.exp(-((t + shift) ** 2)) for shift in shifts)
+        overlap = np.where(width < 0.8, 2 * math.sqrt(math.pi) / width, overlap)
+        return gain, overlap.prod(axis=1)
+
+    def _within(self, queries: Queries) -> Bools:
+        assert self._density.bounds is not None
+        return inside(self._points(queries), self._density.bounds)
+
+    def _points(self, queries: Queries) -> Floats:
+        sample = self._density.sample
+        return rows_of(sample, queries, np.arange(count(sample, queries))).points
+
+
+def _fold_bias(t: Floats) -> Floats:
+    """The integral of (u - t) phi(u) over u > t: mirroring's bias at t from a bound, per slope."""
+    return np.exp(-t * t / 2) / math.sqrt(2 * math.pi) - t * ndtr(-t)
+
+
+@cache
+def _overlaps(name: str, d: int, product: bool) -> tuple[float, float]:
+    """For the kernel k in d columns: log of (k, k) / k(0), and (k, k_wide) / (k, k)."""
+    if d == 0:
+        return 0.0, 1.0
+    if d > 1 and (product or name == "gaussian"):
+        log_square, cross = _overlaps(name, 1, False)
+        return d * log_square, cross**d
+    kernel = kernels.get(name)
+    # Without compact support, the integrands peak near r = d / 2 and are gone by 2 d + 40.
+    end = min(kernel.support, 2.0 * d + 40)
+
+    def integral(widening: float) -> float:
+        def integrand(r: float) -> float:
+            return float((r / end) ** (d - 1) * kernel(r) * kernel(r / widening))
+
+        return quad(integrand, 0, end, epsabs=0, epsrel=1e-6, limit=200)[0]
+
+    square = integral(1.0)
+    return math.log(square / integral(math.inf)), integral(_WIDENING) / square / _WIDENING**d
