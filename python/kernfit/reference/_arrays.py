@@ -28,6 +28,8 @@ def relative_weights(sample_weight: Any, n: int) -> Array:
     if sample_weight is None:
         return np.ones(n, dtype=Wide)
     weights = np.asarray(sample_weight, dtype=Wide)
+    if not weights.any():
+        return weights
     weights = weights / weights.max()
     return np.asarray(weights / weights[weights > 0].mean())
 
