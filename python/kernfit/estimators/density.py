@@ -15,11 +15,13 @@ from kernfit.density.bounds import position_of, read_bounds, require_inside, use
 from kernfit.density.sampling import draw
 from kernfit.estimators.base import Design, KernelEstimator, as_flag
 from kernfit.estimators.density_state import DensityState
+from kernfit.estimators.dispatch import accepts_dask
 from kernfit.exceptions import warn
 from kernfit.grid import Grid
 from kernfit.inference.interval import Interval, as_level
 
 
+@accepts_dask
 class KernelDensity(DensityMixin, KernelEstimator[DensityState]):  # type: ignore[misc]
     """Kernel density estimation, for continuous and categorical columns.
 
