@@ -148,7 +148,7 @@ def solve(products: CrossProducts) -> Solution:
 
 def errors(values: Floats, solution: Solution) -> Floats:
     """e = (I - S)(y - X beta)."""
-    return values @ np.append(-solution.coef, 1.0)
+    return np.asarray(values @ np.append(-solution.coef, 1.0))
 
 
 def row_scores(block: Residuals, solution: Solution, cov_type: str) -> Scores:
@@ -179,8 +179,7 @@ def cluster_scores(block: Residuals, solution: Solution, cluster: Ints, n_cluste
     membership = csc_array((factor, cluster, np.arange(n + 1)), shape=(n_clusters, n))
     # The product would copy a view of B, so y's column goes along.
     whole = block.values if block.instruments is None else block.instruments
-    sums: Floats = membership @ whole
-    return sums[:, : len(solution.coef)]
+    return np.asarray(membership @ whole)[:, : len(solution.coef)]
 
 
 def covariance(

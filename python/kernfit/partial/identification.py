@@ -5,6 +5,7 @@ Like the final step, it works from sums that add over row blocks.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy.linalg import eigh
@@ -63,7 +64,8 @@ def raw_moments(centred: Floats, weights: Floats | None) -> RawMoments:
 def require_distinct(raw: RawMoments, labels: Sequence[str]) -> None:
     """Refuse constant and collinear regressors before any smoothing, since a ridge hides them."""
     spread = np.sqrt(raw.second.diagonal() / raw.weight)
-    extreme = ~(spread < MAX_SPREAD) | ((spread > 0) & (spread < 1 / MAX_SPREAD))
+    varies = (spread > 0) | (raw.first != 0)
+    extreme = ~(spread < MAX_SPREAD) | (varies & (spread < 1 / MAX_SPREAD))
     if extreme.any():
         raise ValueError(
             f"the spread of {_listed([*labels, 'y'], extreme)} is outside the limits "
@@ -154,4 +156,4 @@ def _scale_of(gram: Floats) -> Floats:
 
 
 def _listed(labels: Sequence[str], chosen: Bools) -> str:
-    return ", ".join(labels[j] for j in np.flatnonzero(chosen))
+    return ", ".join(compress(labels, chosen))
