@@ -1,0 +1,57 @@
+"""The variance of a local fit under independent errors, and how far it can be trusted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kernfit import kernels
+from kernfit._engine import Fit, Queries
+from kernfit._types import Floats
+from kernfit.inference.residuals import ROUNDING, Residuals
+from kernfit.smoother import Smoother
+
+# Noise below this share of the sample's typical residual, and at rounding level, is none.
+NO_NOISE = 1e-6
+
+
+class Sandwich(NamedTuple):
+    """With l the fit's weights and e the scaled residuals, at m queries."""
+
+    variance: Floats
+    """(m, t, c): sum l^2 e^2; NaN where a degree was dropped or the window's y are all tied."""
+    dof: Floats
+    """(m,): its degrees of freedom, at least 1."""
+    share: Floats
+    """(m,): the weight l that an average observation would have at the query."""
+
+
+def sandwich(
+    centre: Smoother, queries: Queries, fit: Fit, residuals: Residuals, slopes: bool
+) -> Sandwich:
+    """The variance of `fit`, which is `centre`'s with details, or of its slopes.
+
+    Satterthwaite's degrees of freedom, (sum l^2)^2 / sum l^4, are close to 1 + 1 / share. They are
+    capped at one less than the kernel sum, counted in observations at the window's centre.
+    """
+    window, d, c = centre.window, centre.sample.d, centre.y.shape[1]
+    sums = centre.fit.variance(queries, residuals.noise)
+    log_peak = np.log(kernels.get(window.kernel)(0.0)) * (d if window.product else min(d, 1))
+    share, points = fit.leverage, np.exp(fit.log_mass - log_peak)
+    if centre.weights is not None:
+        local_weight = sums[:, c + 1] / sums[:, c]
+        share, points = share * local_weight, points / local_weight
+    dof = np.clip(points - 1, 1, 1 + 1 / share)
+
+    sums = sums[:, :c]
+    # Tied y in one window, as under censoring, are no evidence that the noise is 0 there.
+    unusable = sums < share[:, None] * (NO_NOISE * residuals.typical) ** 2
+    if unusable.any():
+        unusable &= sums <= share[:, None] * (ROUNDING * fit.value / residuals.scale) ** 2
+        unusable &= slopes | (residuals.step == 0)
+    unusable |= (fit.degree != centre.degree)[:, None]
+    if slopes:
+        along = [centre.fit.variance(queries, residuals.noise, slope=j)[:, :c] for j in range(d)]
+        variance = np.stack(along, axis=1)
+    else:
+        variance = sums[:, None]
+    return Sandwich(np.where(unusable[:, None] | np.isinf(variance), np.nan, variance), dof, share)
