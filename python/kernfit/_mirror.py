@@ -136,8 +136,7 @@ def fold(points: Floats, bounds: Floats) -> Floats:
 
 def inside(points: Floats, bounds: Floats) -> Bools:
     """Which rows lie in the closed box."""
-    within: Bools = ((points >= bounds[:, 0]) & (points <= bounds[:, 1])).all(axis=1)
-    return within
+    return np.asarray(((points >= bounds[:, 0]) & (points <= bounds[:, 1])).all(axis=1))
 
 
 def narrowed(window: Window, bounds: Floats) -> Window:
@@ -161,6 +160,13 @@ def log_peak(window: Window) -> float:
     """The log of the weight that `Sums` gives a point at the query itself."""
     d = len(window.bandwidth)
     return (d if window.product else min(d, 1)) * math.log(kernels.get(window.kernel)(0.0))
+
+
+def log_crowd(window: Window, bounds: Floats) -> float:
+    """The log of a generous count of a point's images that are about equally far from a query."""
+    widest = 1.0 if window.stretch is None else window.stretch.max()
+    spread = reach_of(window.kernel, 50.0) * widest * window.bandwidth
+    return float(np.log(2 + 2 * spread / (bounds[:, 1] - bounds[:, 0])).sum())
 
 
 class MirroredSums:
@@ -190,9 +196,7 @@ class MirroredSums:
         self._compact = math.isfinite(kernels.get(window.kernel).support)
         self._ball = not (self._compact and window.product)
         self._widest = 1.0 if window.stretch is None else float(window.stretch.max())
-        # The log of a generous count of the images that can be about equally far from a query.
-        spread = reach_of(window.kernel, 50.0) * self._widest * self._window.bandwidth
-        self._log_crowd = float(np.log(2 + 2 * spread / (bounds[:, 1] - bounds[:, 0])).sum())
+        self._log_crowd = log_crowd(self._window, bounds)
         self._log_total = math.log(sample.n if weights is None else weights.sum())
         self._kept: tuple[Sums, Images] | None = None
         self._fits_in_memory = True
@@ -210,7 +214,7 @@ class MirroredSums:
 
     def _logs(self, queries: Queries, floor: float) -> Floats:
         logs = np.full(count(self._sample, queries), -np.inf)
-        within, queries = _restrict(queries, self._bounds)
+        within, queries = restrict(queries, self._bounds)
         if count(self._sample, queries):
             logs[within] = self._logs_inside(queries, floor) + self._log_unit
         return logs[:, None]
@@ -264,9 +268,10 @@ class MirroredSums:
             piece = next(pieces, None)
 
     def _sums_over(self, part: Images) -> Sums:
-        codes, stretch, weights = (
+        codes = None if self._sample.codes is None else self._sample.codes[part.rows]
+        stretch, weights = (
             None if array is None else array[part.rows]
-            for array in (self._sample.codes, self._window.stretch, self._weights)
+            for array in (self._window.stretch, self._weights)
         )
         sample = Sample(part.points, codes, n_threads=self._sample.threads or None)
         return self._sums(sample, self._window._replace(stretch=stretch), weights)
@@ -285,10 +290,11 @@ class MirroredSums:
     def _plain(self) -> Sums:
         return self._sums(self._sample, self._window, self._weights)
 
-    def _as_rows(self, queries: Queries) -> Queries:
-        if isinstance(queries, Own):
-            return rows_of(self._sample, queries, np.arange(count(self._sample, queries)))
-        return queries
+    def _as_rows(self, queries: Queries) -> Rows | Grid:
+        if not isinstance(queries, Own):
+            return queries
+        own = Rows(self._sample.points, self._sample.codes)
+        return own if queries.rows is None else rows_of(own, queries.rows)
 
     def _own_images(self, mirrored: Images) -> tuple[Floats, Bools]:
         """What each row gets from its own images, and whether one lies on a jump of the kernel."""
@@ -313,7 +319,7 @@ class MirroredSums:
 
     def _by_query_images(self, queries: Queries, chosen: Ints) -> Floats:
         """The logs at the chosen queries, from the plain sample at the queries' images."""
-        window, at = self._window, rows_of(self._sample, queries, chosen)
+        window, at = self._window, rows_of(self._as_rows(queries), chosen)
         left_out = None
         if isinstance(queries, Own) and queries.leave_out:
             left_out = chosen if queries.rows is None else queries.rows[chosen]
@@ -400,18 +406,15 @@ def bounded_sums(
     )
 
 
-def rows_of(sample: Sample, queries: Queries, chosen: Ints) -> Rows:
+def rows_of(queries: Rows | Grid, chosen: Ints) -> Rows:
     """The chosen queries, written out."""
     if isinstance(queries, Grid):
         places = zip(queries.axes, np.unravel_index(chosen, queries.shape), strict=True)
         return Rows(np.column_stack([axis[place] for axis, place in places]))
-    if isinstance(queries, Own):
-        chosen = chosen if queries.rows is None else queries.rows[chosen]
-        queries = Rows(sample.points, sample.codes)
     return Rows(queries.points[chosen], None if queries.codes is None else queries.codes[chosen])
 
 
-def _restrict(queries: Queries, bounds: Floats) -> tuple[Bools | slice, Queries]:
+def restrict(queries: Queries, bounds: Floats) -> tuple[Bools | slice, Queries]:
     """Where the queries inside the bounds stand among all, and those queries."""
     if isinstance(queries, Own):
         return slice(None), queries

@@ -37,20 +37,12 @@ class Density:
     def leave_one_out(self) -> Floats:
         """At each observation, the log density of the others. Stretches stay as they are."""
         weights, total = self.weights, self.total_weight
-        if (self.sample.n if weights is None else np.count_nonzero(weights)) < 2:
-            raise ValueError(
-                "leave_one_out needs two observations of positive weight, but there is one; "
-                "fit more rows"
-            )
+        require_others(round(total))
         logs = self.log_pdf(Own(leave_out=True))
         if weights is None:
             logs -= math.log1p(-1 / total)
             return logs
-        others = total - weights
-        # Only the heaviest row can hold so much of the total that the subtraction cancels.
-        heaviest = int(weights.argmax())
-        others[heaviest] = weights[:heaviest].sum() + weights[heaviest + 1 :].sum()
-        logs -= np.log(others) - math.log(total)
+        logs -= np.log(other_weights(weights)) - math.log(total)
         return logs
 
     def adaptive_stretch(self) -> Floats:
@@ -64,7 +56,7 @@ class Density:
 
     @cached_property
     def total_weight(self) -> float:
-        """The sum of the weights."""
+        """The sum of the weights, which is the number of rows where they are positive."""
         return float(self.sample.n if self.weights is None else self.weights.sum())
 
     @cached_property
@@ -72,7 +64,7 @@ class Density:
         """Each observation's factor on the kernel: its weight over its relative volume."""
         if self.window.stretch is None:
             return self.weights
-        heights = self.window.stretch**-self.sample.d
+        heights: Floats = self.window.stretch**-self.sample.d
         return heights if self.weights is None else heights * self.weights
 
     @cached_property
@@ -91,6 +83,24 @@ class Density:
             rtol=self.rtol,
             atol=pdf_floor(self.window, self.log_factor, self.rtol),
         )
+
+
+def require_others(n_weighted: int) -> None:
+    """Refuse to leave out the only observation that has weight."""
+    if n_weighted < 2:
+        raise ValueError(
+            "leave_one_out needs two observations of positive weight, but there is one; "
+            "fit more rows"
+        )
+
+
+def other_weights(weights: Floats) -> Floats:
+    """For each row, the total weight of the others."""
+    others: Floats = weights.sum() - weights
+    # Only the heaviest row can hold so much of the total that the subtraction cancels.
+    heaviest = int(weights.argmax())
+    others[heaviest] = weights[:heaviest].sum() + weights[heaviest + 1 :].sum()
+    return others
 
 
 def log_normaliser(window: Window, total_weight: float) -> float:

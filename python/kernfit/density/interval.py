@@ -18,10 +18,11 @@ from scipy.integrate import quad
 from scipy.special import ndtr, ndtri
 
 from kernfit import kernels
-from kernfit._engine import Queries, count
-from kernfit._mirror import inside, log_peak, rows_of
-from kernfit._types import Bools, Floats
+from kernfit._engine import Rows
+from kernfit._mirror import inside, log_peak
+from kernfit._types import Floats
 from kernfit.density.estimate import Density
+from kernfit.grid import Grid
 from kernfit.inference.interval import Interval
 
 _WIDENING = math.sqrt(2)
@@ -41,7 +42,7 @@ class Intervals:
             density, window=window._replace(bandwidth=window.bandwidth * _WIDENING)
         )
 
-    def at(self, queries: Queries, level: float) -> Interval:
+    def at(self, queries: Rows | Grid, level: float) -> Interval:
         """The intervals, as flat arrays."""
         density = self._density
         narrow, wide = self._narrow.pdf(queries), self._wide.pdf(queries)
@@ -64,7 +65,7 @@ class Intervals:
         if density.sample.d == 0:
             upper = np.minimum(upper, 1.0)
         if density.bounds is not None:
-            upper *= self._within(queries)
+            upper *= inside(_points(queries), density.bounds)
         own = narrow if self._narrow is density else density.pdf(queries)
         # A standard error of 0 would claim certainty where there are merely no data.
         se = np.maximum(se, (upper - lower) / (2 * z))
@@ -74,10 +75,11 @@ class Intervals:
         """The integral of the square of the centre's kernel, over the total weight."""
         density, window, d = self._density, self._density.window, self._density.sample.d
         log_square, cross = _overlaps(window.kernel, d, window.product)
-        shape = (1 + gain) ** 2 - 2 * gain * (1 + gain) * cross + gain**2 / _WIDENING**d
+        volume = math.pow(_WIDENING, d)
+        shape = (1 + gain) ** 2 - 2 * gain * (1 + gain) * cross + gain**2 / volume
         return shape * math.exp(min(density.log_factor + log_peak(window) + log_square, 700.0))
 
-    def _local_height(self, queries: Queries, wide: Floats) -> float | Floats:
+    def _local_height(self, queries: Rows | Grid, wide: Floats) -> float | Floats:
         """The weighted mean height of the kernels near each query, by which the variance grows.
 
         One typical observation joins the mean, and decides it where there are no others.
@@ -98,7 +100,7 @@ class Intervals:
         return replace(self._wide, weights=weights * (density.total_weight / weights.sum()))
 
     def _near_bounds(
-        self, queries: Queries, height: float | Floats
+        self, queries: Rows | Grid, height: float | Floats
     ) -> tuple[float | Floats, float | Floats]:
         """The gain, and the factor by which a kernel's overlap with its images adds variance.
 
@@ -108,7 +110,7 @@ class Intervals:
         if density.bounds is None:
             return 1.0, 1.0
         low, high = density.bounds.T
-        points = self._points(queries).clip(low, high)
+        points = _points(queries).clip(low, high)
         sd = window.bandwidth * math.sqrt(kernels.get(window.kernel).variance_in(d, window.product))
         if window.stretch is not None:
             sd = sd * np.minimum(np.asarray(height)[:, None], 1.0) ** (-1 / d)
@@ -125,13 +127,9 @@ class Intervals:
         overlap = np.where(width < 0.8, 2 * math.sqrt(math.pi) / width, overlap)
         return gain, overlap.prod(axis=1)
 
-    def _within(self, queries: Queries) -> Bools:
-        assert self._density.bounds is not None
-        return inside(self._points(queries), self._density.bounds)
 
-    def _points(self, queries: Queries) -> Floats:
-        sample = self._density.sample
-        return rows_of(sample, queries, np.arange(count(sample, queries))).points
+def _points(queries: Rows | Grid) -> Floats:
+    return queries.nodes() if isinstance(queries, Grid) else queries.points
 
 
 def _fold_bias(t: Floats) -> Floats:

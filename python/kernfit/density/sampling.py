@@ -38,7 +38,8 @@ def _offsets(kernel: str, product: bool, n: int, d: int, rng: np.random.Generato
     if kernel == "gaussian":
         return rng.standard_normal((n, d))
     if product or d == 1:
-        return _radii(kernel, 1, n * d, rng).reshape(n, d) * rng.choice([-1.0, 1.0], (n, d))
+        signs: Floats = rng.choice([-1.0, 1.0], (n, d))
+        return signs * _radii(kernel, 1, n * d, rng).reshape(n, d)
     directions = rng.standard_normal((n, d))
     lengths = _radii(kernel, d, n, rng) / np.linalg.norm(directions, axis=1)
     offsets: Floats = directions * lengths[:, None]

@@ -18,7 +18,7 @@ from kernfit.estimators.density_state import DensityState
 from kernfit.estimators.dispatch import accepts_dask
 from kernfit.exceptions import warn
 from kernfit.grid import Grid
-from kernfit.inference.interval import Interval, as_level
+from kernfit.inference.interval import Interval, as_generator, as_level
 
 
 @accepts_dask
@@ -202,15 +202,7 @@ class KernelDensity(DensityMixin, KernelEstimator[DensityState]):  # type: ignor
             structured array with a field per column, which `pdf` and data frame constructors take.
         """
         state, n_draws = self._fitted(), as_integer(n_samples, "n_samples", 0)
-        if isinstance(random_state, np.random.RandomState):
-            random_state = random_state.randint(2**31, size=4)
-        try:
-            rng = np.random.default_rng(random_state)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"random_state is {random_state!r}; pass a seed of 0 or more, or a numpy Generator"
-            ) from error
-        return state.user_rows(draw(state.density, n_draws, rng))
+        return state.user_rows(draw(state.density, n_draws, as_generator(random_state)))
 
     def marginal(self, columns: Any) -> "KernelDensity":
         """The fitted density of some columns, with the others integrated out exactly.

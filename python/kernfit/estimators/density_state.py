@@ -111,4 +111,5 @@ class DensityState:
     @classmethod
     def from_plain(cls, plain: dict[str, Any], n_threads: int | None) -> Self:
         """The inverse of `to_plain`."""
-        return cls(**plain | {"design": Design.from_plain(plain["design"], n_threads)})
+        design = Design.from_plain(plain["design"], n_threads)
+        return cls(design, plain["bounds"], plain["flat"], plain["stretch"])
