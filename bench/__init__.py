@@ -1,0 +1,1 @@
+"""Benchmarks. Run them from the top of a checkout, after `pip install ".[bench]"`."""

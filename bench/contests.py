@@ -1,0 +1,83 @@
+"""What a row of `bench.rows` is: kernfit against something else, with a target for the ratio."""
+
+import argparse
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bench.errors import Check
+from bench.measure import Side, format_error, format_time, measure
+from bench.work import Work
+
+COLUMNS = ("Row", "kernfit", "Error", "Against", "Its figure", "Its error", "Ratio", "Target", "")
+
+
+class Target(NamedTuple):
+    """kernfit is at least `factor` times as fast or, if not `faster`, costs at most that many."""
+
+    factor: float
+    faster: bool = True
+
+
+def at_most(factor: float) -> Target:
+    return Target(factor, faster=False)
+
+
+class Outcome(NamedTuple):
+    """Two costs, in seconds unless `show` says otherwise."""
+
+    ours: float
+    theirs: float | None = None
+    against: str = ""
+    target: Target | None = None
+    our_error: float | None = None
+    their_error: float | None = None
+    note: str = ""
+    show: Callable[[float], str] = format_time
+
+    @property
+    def ratio(self) -> float | None:
+        if self.theirs is None:
+            return None
+        as_cost = self.target and not self.target.faster
+        return self.ours / self.theirs if as_cost else self.theirs / self.ours
+
+    @property
+    def met(self) -> bool | None:
+        if self.target is None or self.ratio is None:
+            return None
+        factor, faster = self.target
+        return self.ratio >= factor if faster else self.ratio <= factor
+
+    def cells(self) -> list[str]:
+        factor, faster = self.target or (None, True)
+        verdict = {True: "met", False: "**missed**", None: ""}[self.met]
+        return [
+            self.show(self.ours),
+            format_error(self.our_error),
+            self.against,
+            "" if self.theirs is None else self.show(self.theirs),
+            format_error(self.their_error),
+            "" if self.ratio is None else f"{self.ratio:.3g}x {'as fast' if faster else 'as much'}",
+            "" if factor is None else f"{'at least' if faster else 'at most'} {factor:g}x",
+            "; ".join(filter(None, [verdict, self.note])),
+        ]
+
+
+Row = Callable[[argparse.Namespace], Outcome]
+Peer = Callable[[Work, Check], Side]
+
+
+def race(ours: Side, theirs: Side | None, target: Target | None) -> Outcome:
+    mine = measure(ours)
+    if theirs is None:
+        return Outcome(mine.seconds, target=target, our_error=mine.error, note=mine.note)
+    other = measure(theirs)
+    note = ", its ".join(filter(None, [mine.note, other.note]))
+    return Outcome(mine.seconds, other.seconds, theirs.name, target, mine.error, other.error, note)
+
+
+def sized(work: Work, options: argparse.Namespace) -> Work:
+    """The work that the options ask for, with its data drawn before any clock starts."""
+    work = work.scaled(options.scale, options.seed)
+    work.y, work.queries  # noqa: B018
+    return work

@@ -1,0 +1,109 @@
+"""Rows that hold kernfit against itself: other data, other calls, more rows and more threads."""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from bench.contests import Outcome, Row, Target, at_most, race, sized
+from bench.errors import Check
+from bench.measure import Side, best_time, format_bytes, isolated, memory_limit, peak_memory
+from bench.work import SHAPES, WORK, Work
+from kernfit import KernelDensity
+
+
+def density(name: str, options: argparse.Namespace) -> Work:
+    return sized(replace(WORK[name], degree=None), options)
+
+
+def other_shape(shape: str, name: str, options: argparse.Namespace) -> Outcome:
+    normal, other = sized(WORK[name], options), sized(WORK[name].reshaped(shape), options)
+    baseline = Side(normal.estimate, name="normal data")
+    outcome = race(Side(other.estimate, Check(other)), baseline, at_most(2))
+    return outcome._replace(note=f"h = {other.h:.2g}")
+
+
+def regression(name: str, options: argparse.Namespace) -> Outcome:
+    work = sized(replace(WORK[name], degree=0), options)
+    baseline = Side(density(name, options).estimate, name="density")
+    return race(Side(work.estimate, Check(work)), baseline, at_most(2))
+
+
+def log_density(name: str, options: argparse.Namespace) -> Outcome:
+    work = density(name, options)
+    ours = Side(lambda: work.fit().score_samples(work.queries), Check(work, "log_pdf"))
+    return race(ours, Side(work.estimate, name="pdf"), at_most(2))
+
+
+def raw_sums(name: str, options: argparse.Namespace) -> Outcome:
+    work = density(name, options)
+    ours = Side(work.sums, Check(work, "kernel_sums"))
+    return race(ours, Side(work.estimate, name="pdf"), at_most(1))
+
+
+def frames(name: str, options: argparse.Namespace) -> Outcome:
+    work = density(name, options)
+    X, queries = (
+        pd.DataFrame({f"x{j}": column for j, column in enumerate(array.T)})
+        for array in (work.X, work.queries)
+    )
+
+    def converted() -> object:
+        points, rows = (frame.to_numpy().copy(order="C") for frame in (X, queries))
+        return KernelDensity(**work.window).fit(points).pdf(rows)
+
+    ours = Side(lambda: KernelDensity(**work.window).fit(X).pdf(queries), Check(work))
+    return race(ours, Side(converted, name="converting first"), at_most(1.1))
+
+
+def growth(name: str, options: argparse.Namespace) -> Outcome:
+    small = sized(WORK[name], options)
+    large = sized(replace(WORK[name], n=10 * WORK[name].n), options)
+    return race(Side(large.estimate), Side(small.estimate, name="a tenth of the rows"), at_most(15))
+
+
+def memory_and_limit(work: Work) -> Iterator[tuple[int, float]]:
+    before = peak_memory()
+    arrays = [work.X, work.estimate()]
+    arrays += [] if work.nodes else [work.queries]
+    arrays += [] if work.degree is None else [work.y]
+    yield peak_memory() - before, memory_limit(sum(array.nbytes for array in arrays))
+
+
+def memory(name: str, factor: int, options: argparse.Namespace) -> Outcome:
+    """How far a new process grows, from before it draws the data."""
+    work = WORK[name].scaled(factor * options.scale, options.seed)
+    result = isolated(memory_and_limit, work, options=options, limit=60)[-1]
+    if isinstance(result, Exception):
+        raise result
+    return Outcome(*result, "the limit", at_most(1), note=f"{work.n:,} rows", show=format_bytes)
+
+
+def threads(name: str, options: argparse.Namespace) -> Outcome:
+    work = sized(WORK[name], options)
+    two, one = (best_time(partial(work.estimate, n_threads=count))[0] for count in (2, 1))
+    return Outcome(two, one, "one thread", Target(1.7) if one > 0.05 else None)
+
+
+LINEAR = ("gauss-1d-grid", "epa-1d-grid", "gauss-1d", "gauss-2d-grid", "gauss-2d", "gauss-3d")
+TYPICAL = ("epa-1d", "gauss-1d", "gauss-2d", "epa-2d-narrow")
+SLOW = ("epa-1d", "epa-2d-narrow", "epa-2d-wide", "epa-3d", "gauss-8d", "gauss-2d", "gauss-3d")
+
+ROWS: dict[str, Row] = {
+    **{
+        f"{shape}/{name}": partial(other_shape, shape, name)
+        for name in TYPICAL
+        for shape in SHAPES
+        if shape != "normal"
+    },
+    **{f"nw/{name}": partial(regression, name) for name in (*LINEAR, "epa-1d", "epa-3d")},
+    **{f"log/{name}": partial(log_density, name) for name in TYPICAL},
+    **{f"sums/{name}": partial(raw_sums, name) for name in TYPICAL},
+    **{f"frames/{name}": partial(frames, name) for name in ("gauss-1d", "gauss-2d")},
+    **{f"growth/{name}": partial(growth, name) for name in ("gauss-1d-grid", *TYPICAL[:3])},
+    **{f"memory/{name}": partial(memory, name, 10) for name in TYPICAL[:3]},
+    **{f"memory/{name}": partial(memory, name, 1) for name in ("epa-2d-narrow", "gauss-3d")},
+    **{f"threads/{name}": partial(threads, name) for name in SLOW},
+}
