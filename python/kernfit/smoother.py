@@ -29,6 +29,11 @@ class Smoother:
     rtol: float = 1e-9
 
     @cached_property
+    def cache(self) -> dict[object, Any]:
+        """Where other modules keep what they derive from this smoother."""
+        return {}
+
+    @cached_property
     def fit(self) -> LocalFit:
         """The engine's object."""
         return LocalFit(
