@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernfit._engine import EMPTY, TRIMMED, Fit, LocalFit, Own, Queries, Sample, Window
+from kernfit._engine import Fit, LocalFit, Own, Queries, Sample, Window
 from kernfit._types import Floats
 from kernfit.exceptions import warn
 
@@ -73,29 +73,39 @@ class Smoother:
 
     def filled(self, fit: Fit, fill_value: float | None = None) -> Floats:
         """`fit.value` with its gaps filled in place, warning of NaN and of dropped degrees."""
-        if fit.degree.min(initial=self.degree) == self.degree:
+        is_whole = fit.degree.min(initial=self.degree) == self.degree
+        if is_whole or (self.ridge > 0 and self.trim is None):
             return fit.value
-        if fill_value is not None:
-            gap = fill_value
-        else:
-            gap = math.nan if self.trim is None and self.ridge == 0 else 0.0
-        fit.value[fit.degree < 0] = gap
-        self.report(fit, empty=fill_value is None and math.isnan(gap))
+        fit.value[fit.degree < 0] = self._gap if fill_value is None else fill_value
+        self.report(fit, "NaN" if fill_value is None else None)
         return fit.value
 
-    def report(self, fit: Fit, *, empty: bool = True, slopes: bool = False) -> None:
-        """Give one warning that counts the empty windows, dropped degrees and unknown slopes."""
-        faults = {
-            "have an empty window and give NaN": empty and fit.degree == EMPTY,
-            "are trimmed and give NaN": empty and fit.degree == TRIMMED,
-            f"have a window that cannot identify degree {self.degree} and use a lower one": (
-                (fit.degree >= 0) & (fit.degree < self.degree)
-            ),
-            "have a slope that is not identified and is NaN": (
-                slopes and (fit.degree >= 0) & np.isnan(fit.slope).any(axis=(1, 2))
-            ),
-        }
-        counts = {fault: np.count_nonzero(where) for fault, where in faults.items()}
-        found = [f"{n} of {len(fit.degree)} queries {fault}" for fault, n in counts.items() if n]
+    def slopes(self, queries: Queries) -> Floats:
+        """The slopes that users see, (m, d, c), with at most one warning."""
+        fit = self.fit.at(queries, slopes=True)
+        fit.slope[fit.degree < 0] = self._gap
+        self.report(fit, "NaN", slopes=True)
+        return fit.slope
+
+    def report(self, fit: Fit, if_empty: str | None, *, slopes: bool = False) -> None:
+        """Give one warning that counts the empty windows, dropped degrees and unknown slopes.
+
+        `if_empty` says what an empty window gave. None, a trim or a ridge means that the user chose.
+        """
+        counts = {}
+        if if_empty is not None and math.isnan(self._gap):
+            counts[f"an empty window, which gives {if_empty}"] = np.count_nonzero(fit.degree < 0)
+        dropped = np.count_nonzero((fit.degree >= 0) & (fit.degree < self.degree))
+        counts[f"a window that cannot identify degree {self.degree} and uses a lower one"] = dropped
+        if slopes:
+            unknown = np.isnan(fit.slope).any(axis=(1, 2)) & (fit.degree >= 0)
+            counts["a slope that is not identified and is NaN"] = np.count_nonzero(unknown)
+        total = len(fit.degree)
+        found = [f"{n} of {total} queries have {fault}" for fault, n in counts.items() if n]
         if found:
             warn(f"{'; '.join(found)}; a larger bandwidth gives the windows more observations")
+
+    @property
+    def _gap(self) -> float:
+        """The estimate without data, which trimming and the ridge define as 0."""
+        return math.nan if self.trim is None and self.ridge == 0 else 0.0

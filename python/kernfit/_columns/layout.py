@@ -134,7 +134,7 @@ class Layout(NamedTuple):
                     return X, shape, ()
                 if all((np.diff(axis) > 0).all() for axis in axes):
                     return Grid(*axes), shape, ()
-            points = self._whiten(_mesh(axes, self.continuous, shape, np.float64))
+            points = self.whiten(_mesh(axes, self.continuous, shape, np.float64))
             columns = [columns[j] for j in self.categorical]
         else:
             table = self.header.align(X, name)
@@ -152,6 +152,13 @@ class Layout(NamedTuple):
         column = values if isinstance(values, Column) else read_table(values, name).column(0)
         clock = self.clocks[self.continuous.index(position)]
         return column.numbers() if clock is None else clock.seconds(column)
+
+    def whiten(self, points: Floats) -> Floats:
+        """(m, d) points on the columns' scales as the engine's: the inverse of `unwhitened`."""
+        if self.whitening is None:
+            return points
+        with np.errstate(over="ignore", invalid="ignore"):  # callers refuse what is not finite
+            return (points - self.whitening.centre) @ self.whitening.inverse.T
 
     def unwhitened(self, points: Floats) -> Floats:
         """The engine's (m, d) points before the bandwidth matrix, if there is one."""
@@ -199,11 +206,11 @@ class Layout(NamedTuple):
 
     def _points(self, table: Table) -> Floats:
         if table.numbers is not None and not self.categorical and not any(self.clocks):
-            return self._whiten(np.ascontiguousarray(table.numbers, dtype=np.float64))
+            return self.whiten(np.ascontiguousarray(table.numbers, dtype=np.float64))
         columns = [self.coordinates(j, table.column(j)) for j in self.continuous]
         if len(columns) == 1:
-            return self._whiten(np.ascontiguousarray(columns[0])[:, None])
-        return self._whiten(np.column_stack(columns) if columns else np.empty((table.n_rows, 0)))
+            return self.whiten(np.ascontiguousarray(columns[0])[:, None])
+        return self.whiten(np.column_stack(columns) if columns else np.empty((table.n_rows, 0)))
 
     def _finite_points(self, table: Table) -> Floats:
         points = self._points(table)
@@ -211,12 +218,6 @@ class Layout(NamedTuple):
             table.require_finite()
             raise ValueError(f"{table.name} overflows under the bandwidth matrix; rescale both")
         return points
-
-    def _whiten(self, points: Floats) -> Floats:
-        if self.whitening is None:
-            return points
-        with np.errstate(over="ignore", invalid="ignore"):  # callers refuse what is not finite
-            return (points - self.whitening.centre) @ self.whitening.inverse.T
 
     def _codes(self, table: Table) -> Ints | None:
         if not self.categorical:

@@ -172,6 +172,8 @@ def _from_other(data: Any, name: str) -> Table:
         return _from_array(as_array(data, name), name)
     if issparse(data):
         raise ValueError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
+    if hasattr(type(data), "__dask_graph__"):
+        raise ValueError(f"{name} is a Dask collection, which is not taken here; compute it first")
     if isinstance(data, Mapping):
         return _from_mapping(data, name)
     wrapped = nw.from_native(_as_series_or_frame(data), allow_series=True, pass_through=True)
@@ -181,7 +183,7 @@ def _from_other(data: Any, name: str) -> Table:
         has_name = isinstance(wrapped.name, str) and wrapped.name != ""
         return Table(name, [wrapped], (wrapped.name if has_name else 0,), named=has_name, flat=True)
     if isinstance(wrapped, nw.LazyFrame):
-        raise ValueError(f"{name} is a lazy frame; collect it first, or see kernfit.dask")
+        raise ValueError(f"{name} is a lazy frame; collect it first")
     return _from_array(as_array(data, name), name)
 
 
