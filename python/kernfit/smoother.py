@@ -90,7 +90,7 @@ class Smoother:
     def report(self, fit: Fit, if_empty: str | None, *, slopes: bool = False) -> None:
         """Give one warning that counts the empty windows, dropped degrees and unknown slopes.
 
-        `if_empty` says what an empty window gave. None, a trim or a ridge means that the user chose.
+        `if_empty` says what an empty window gave. It is None if the user chose that value.
         """
         counts = {}
         if if_empty is not None and math.isnan(self._gap):

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import get_pandas
 from numpy.typing import NDArray
 
 from kernfit._types import Bools, Floats, Ints
@@ -138,13 +139,17 @@ def _from_objects(cells: list[Any], title: str) -> Column:
     # numpy registers timedelta64 as an integer.
     if all_are(*_NUMBERS) and np.timedelta64 not in types:
         array = np.array(cells)
-        return Column(title, "number", array if array.dtype != object else array.astype(float))
+        # Integers past 64 bits stay objects, as they may be labels that floats would merge.
+        is_exact = array.dtype != object or all_are(Integral)
+        return Column(title, "number", array if is_exact else array.astype(np.float64))
     if not all_are(str, bytes):
         _refuse_rows(np.fromiter(map(_is_missing, cells), bool, len(cells)), title)
     if all_are(dt.date, np.datetime64):
         return _from_dates(cells, title)
     if all_are(dt.timedelta, dt.time, np.timedelta64):
         return Column(title, "duration", np.array(list(map(as_timedelta, cells))))
+    if (pandas := get_pandas()) and all_are(pandas.Period):
+        return Column(title, "naive", pandas.PeriodIndex(cells).to_timestamp().to_numpy())
     for found in types:
         if not issubclass(found, (str, bytes, *_NUMBERS)):
             _refuse_type(cells, found, title)

@@ -27,6 +27,8 @@ from kernfit.bandwidth import Neighbors, Problem, Selection
 PICKLE_FORMAT = 1
 
 _NOT_CHOSEN = np.empty(0)
+# The most by which a uniform window over times may widen. Only a density's value depends on h.
+_REGRESSION_SLACK, _DENSITY_SLACK = 1e-6, 1e-12
 
 
 class Design(NamedTuple):
@@ -73,7 +75,13 @@ class Design(NamedTuple):
         """The engine's window."""
         levels = self.layout.levels
         tables = level_weights(levels, self.lambdas, density=density) if levels else ()
-        return Window(self.h, self.kernel, self.product, tables, self.neighbors)
+        h = self.h
+        if self.kernel == "uniform" and self.neighbors is None and any(self.layout.clocks):
+            # Fractions of a second are rounded, which must not push a time off the window's edge.
+            rounding = 1e-15 * (np.maximum(-self.sample.low, self.sample.high) + h)
+            slack = np.minimum(rounding, h * (_DENSITY_SLACK if density else _REGRESSION_SLACK))
+            h = h + slack * [clock is not None for clock in self.layout.clocks]
+        return Window(h, self.kernel, self.product, tables, self.neighbors)
 
     def attributes(self, selection: Selection | None = None) -> dict[str, Any]:
         """The public attributes that describe the bandwidth and how it was chosen."""

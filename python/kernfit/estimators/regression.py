@@ -72,8 +72,13 @@ class RegressionState:
     @classmethod
     def from_plain(cls, plain: dict[str, Any], n_threads: int | None) -> Self:
         """The inverse of `to_plain`."""
-        design = Design.from_plain(plain["design"], n_threads)
-        return cls(**plain | {"design": design, "settings": Settings(**plain["settings"])})
+        return cls(
+            Design.from_plain(plain["design"], n_threads),
+            Settings(**plain["settings"]),
+            plain["y"],
+            plain["y_shape"],
+            plain["target_names"],
+        )
 
 
 @accepts_dask
@@ -176,7 +181,7 @@ class KernelRegression(RegressorMixin, KernelEstimator[RegressionState]):  # typ
         """
         degree, ridge, trim, _ = settings = self._settings()
         design, selection = self._design(read_table(X), sample_weight), None
-        targets = y if y is None else read_table(y, "y")
+        targets: Any = y if y is None else read_table(y, "y")
         values, flat = read_targets(targets, design.sample.n)
         if design.selector is not None:
             problem = design.problem(self.progress)
