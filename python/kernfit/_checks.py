@@ -12,10 +12,20 @@ MIN_RTOL = 1e-12
 MAX_RTOL = 0.1
 
 
+def is_dask(data: Any) -> bool:
+    """Whether turning `data` into an array would collect it from a cluster."""
+    return hasattr(type(data), "__dask_graph__")
+
+
 def as_floats(data: Any, name: str) -> Floats:
     """`data` as a C-ordered float64 array, which may share its memory. Finiteness is not checked."""
-    if type(data) is not np.ndarray and np.ma.is_masked(data):
-        raise ValueError(f"{name} has {np.ma.count_masked(data)} masked values; drop or fill them")
+    if type(data) is not np.ndarray:
+        if is_dask(data):
+            raise ValueError(f"{name} is a Dask collection; use kernfit.dask, or compute it first")
+        if isinstance(data, np.ndarray) and np.ma.is_masked(data):
+            raise ValueError(
+                f"{name} has {np.ma.count_masked(data)} masked values; drop or fill them"
+            )
     try:
         array = np.asarray(data)
         if array.dtype.kind in "biufOUS":

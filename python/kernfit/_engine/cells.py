@@ -41,21 +41,16 @@ def core_sources(
     )
 
 
-def core_queries(
-    sample: Sample, window: Window, weights: Floats | None, queries: Queries
-) -> _core.Queries:
+def core_queries(sample: Sample, window: Window, queries: Queries) -> _core.Queries:
     """The queries as the core takes them."""
     if isinstance(queries, Rows):
         codes = queries.codes if window.level_weights else None
-        at = _core.Queries.rows(with_a_column(queries.points), codes, sample.threads)
-    elif isinstance(queries, Own):
+        return _core.Queries.rows(with_a_column(queries.points), codes, sample.threads)
+    if isinstance(queries, Own):
         codes = sample.codes if window.level_weights else None
-        at = _core.Queries.own(sample.index, codes, queries.rows, queries.leave_out, sample.threads)
-    else:
-        at = _core.Queries.grid(queries.axes, sample.threads)
-    if window.neighbors is not None:
-        at.stretch_to_neighbors(sample.index, window.bandwidth, weights, window.neighbors)
-    return at
+        rows, leave_out = queries
+        return _core.Queries.own(sample.index, codes, rows, leave_out, sample.threads)
+    return _core.Queries.grid(queries.axes, sample.threads)
 
 
 class ByCell(Generic[Plan]):
@@ -71,22 +66,34 @@ class ByCell(Generic[Plan]):
     ) -> None:
         self._sample, self._window, self._values, self._weights = sample, window, values, weights
         self._build = build
-        self._whole = build(core_sources(sample, window, values, weights))
+        self._sources = core_sources(sample, window, values, weights)
+        self._whole = build(self._sources)
         self._kept: dict[bytes, Plan] = {}
+        self._neighbors = None
+        if window.neighbors is not None:
+            radial = core_sources(sample, Window(window.bandwidth), None, weights)
+            self._neighbors = _core.Neighbors(radial, window.neighbors)
 
-    def whole(self) -> Plan:
-        """The object that weighs levels pair by pair."""
-        return self._whole
+    def run_whole(self, queries: Queries, call: Callable[[Plan, _core.Queries], Arrays]) -> Arrays:
+        """`call`'s arrays from the object that weighs levels pair by pair."""
+        at = core_queries(self._sample, self._window, queries)
+        if self._neighbors is not None:
+            self._neighbors.stretch(at)
+        return call(self._whole, at)
+
+    def is_kept(self, plan: Plan) -> bool:
+        """Whether later calls will meet this object again."""
+        return plan is self._whole or plan in list(self._kept.values())
 
     def run(self, queries: Queries, call: Callable[[Plan, _core.Queries], Arrays]) -> Arrays:
         """`call`'s arrays, which have a row per query or no rows."""
-        sample, window = self._sample, self._window
+        window = self._window
         if window.level_weights and window.neighbors is None and not isinstance(queries, Grid):
             cells, place = self._cells_of(queries)
             new_cells = sum(cell.tobytes() not in self._kept for cell in cells)
             if len(cells) and self._is_worth_splitting(new_cells, len(place)):
                 return self._run_cells(queries, cells, place, call)
-        return call(self._whole, core_queries(sample, window, self._weights, queries))
+        return self.run_whole(queries, call)
 
     def _cells_of(self, queries: Rows | Own) -> tuple[Ints, Ints]:
         if isinstance(queries, Rows):
@@ -102,7 +109,10 @@ class ByCell(Generic[Plan]):
         sample = self._sample
         # A call from Python costs about as much as a thousand points.
         cost = new_cells * PAIRS_PER_POINT * (sample.n + 1000)
-        return sample.d <= 3 and cost < n_queries * sample.n * _share_in_reach(sample, self._window)
+        pairs = n_queries * sample.n
+        if sample.d > 3 or cost >= pairs:
+            return False
+        return new_cells == 0 or cost < pairs * self._sources.share_in_reach()
 
     def _run_cells(
         self,
@@ -122,7 +132,7 @@ class ByCell(Generic[Plan]):
             else:
                 rows = members if queries.rows is None else queries.rows[members]
                 part = Own(rows, queries.leave_out)
-            arrays = call(self._for(cell), core_queries(self._sample, continuous, None, part))
+            arrays = call(self._for(cell), core_queries(self._sample, continuous, part))
             results = results or [
                 np.empty((len(place) if len(array) else 0, *array.shape[1:]), array.dtype)
                 for array in arrays
@@ -145,10 +155,3 @@ class ByCell(Generic[Plan]):
             if len(self._kept) * self._sample.n < KEPT_ROWS:
                 self._kept[cell.tobytes()] = plan
         return plan
-
-
-def _share_in_reach(sample: Sample, window: Window) -> float:
-    """Roughly, the share of all pairs that a neighbour search would visit."""
-    if sample.d == 0:
-        return 1.0
-    return _core.share_in_reach(sample.index, window.bandwidth, window.kernel)

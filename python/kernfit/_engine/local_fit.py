@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernfit import _core
-from kernfit._engine.cells import ByCell, core_queries
+from kernfit._engine.cells import ByCell
 from kernfit._engine.sample import Queries, Sample, Window
 from kernfit._engine.sums import Sums
 from kernfit._types import Floats, Ints
@@ -68,6 +68,7 @@ class LocalFit:
 
         self._fits = ByCell(sample, window, y, weights, build)
         self._slope_sums: list[Sums] | None = None
+        self._variances: tuple[Floats | None, dict[_core.LocalFit, _core.Variance]] = None, {}
 
     def at(
         self,
@@ -97,7 +98,18 @@ class LocalFit:
         again to reuse what was built for it.
         """
         term = 0 if slope is None else slope + 1
-        return self._fits.run(queries, lambda fits, at: (fits.variance(at, noise, term),))[0]
+        last_noise, kept = self._variances
+        if noise is not last_noise:
+            kept = {}
+            self._variances = noise, kept
+
+        def variance(fits: _core.LocalFit, at: _core.Queries) -> tuple[Floats]:
+            sums = kept.get(fits) or _core.Variance(fits, noise)
+            if self._fits.is_kept(fits):
+                kept[fits] = sums
+            return (sums.at(at, term),)
+
+        return self._fits.run(queries, variance)[0]
 
     def weights(self, queries: Queries, max_entries: int) -> tuple[Floats, Ints, Ints]:
         """The smoother's weights in CSR form: (data, indices, indptr). Empty windows have none.
@@ -105,9 +117,10 @@ class LocalFit:
         Entries that total less than `rtol` of their row are dropped. More than `max_entries` is a
         ValueError. The cost is that of the pairs in reach.
         """
-        fits = self._fits.whole()
-        at = core_queries(self._sample, self._window, self._weights, queries)
-        return fits.weights(at, max_entries)
+        data, indices, indptr = self._fits.run_whole(
+            queries, lambda fits, at: fits.weights(at, max_entries)
+        )
+        return data, indices, indptr
 
     def _ratio_slopes(self, queries: Queries, fit: Fit) -> Floats:
         """The quotient rule: (sum K' w y - value * sum K' w) / (ridge + sum K w)."""

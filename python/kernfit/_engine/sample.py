@@ -62,6 +62,12 @@ class Sample:
             self._cells = distinct_rows(self.codes)
         return self._cells
 
+    def with_threads(self, n_threads: int | None) -> "Sample":
+        """The same observations and indexes, for another number of threads."""
+        other = copy.copy(self)
+        other.threads = thread_request(n_threads)
+        return other
+
     def without_indexes(self) -> "Sample":
         """The same observations, as if just copied. Results then depend on no earlier search."""
         other = copy.copy(self)

@@ -1,0 +1,171 @@
+#include "engines/gauss/cells.hpp"
+
+#include <numeric>
+#include <utility>
+
+#include "simd/dispatch.hpp"
+
+namespace kernfit::gauss {
+namespace {
+
+using simd::kStage;
+
+/// A tile has 2^12 cells.
+constexpr size_t kTileBits = 12;
+constexpr size_t kTileCells = size_t{1} << kTileBits;
+constexpr size_t kRowsPerItem = 8192;
+
+}  // namespace
+
+CellBox CellBox::part(const Extent& corner, const Extent& extent) const {
+  CellBox box = *this;
+  for (size_t axis = 0; axis < frame.dims; ++axis) {
+    box.frame.first_cell[axis] += real(corner[axis]);
+    box.cells[axis] = extent[axis];
+  }
+  return box;
+}
+
+void Locator::locate(const CellBox& box, const Row* ids, size_t first, size_t count,
+                     std::vector<Row>& outside) {
+  const size_t dims = box.frame.dims;
+  ids_ = ids;
+  located_.count = count;
+  simd::loops().locate(box.frame, rows_.rows(ids, first, count, space_), located_);
+  // Negative for a cell outside.
+  const auto room = [&](size_t axis, size_t i) {
+    const std::int32_t cell = located_.cells[axis][i];
+    return cell |
+           (static_cast<std::int32_t>(box.cells[axis]) - 1 - cell);  // NOLINT(*-signed-bitwise)
+  };
+  std::int32_t any = 0;
+  for (size_t axis = 0; axis < dims; ++axis) {
+    for (size_t i = 0; i < count; ++i) any |= room(axis, i);
+  }
+  if (any >= 0) return;
+
+  size_t kept = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const Row id = ids == nullptr ? static_cast<Row>(first + i) : ids[i];
+    any = 0;
+    for (size_t axis = 0; axis < dims; ++axis) {
+      any |= room(axis, i);
+      located_.cells[axis][kept] = located_.cells[axis][i];
+      located_.offsets[axis][kept] = located_.offsets[axis][i];
+    }
+    if (any < 0) {
+      outside.push_back(id);
+    } else {
+      inside_[kept++] = id;
+    }
+  }
+  located_.count = kept;
+  ids_ = inside_.data();
+}
+
+void Locator::coarse_places(const Volume& volume, size_t shift, std::int32_t* places) const {
+  const size_t last = volume.nodes().dims - 1;
+  const size_t count = located_.count;
+  for (size_t i = 0; i < count; ++i) places[i] = located_.cells[last][i] >> shift;
+  for (size_t axis = 0; axis < last; ++axis) {
+    const auto stride = static_cast<std::int32_t>(volume.stride(axis));
+    for (size_t i = 0; i < count; ++i) places[i] += (located_.cells[axis][i] >> shift) * stride;
+  }
+}
+
+Tiling::Tiling(const CellBox& box, const Queries& rows, std::span<const Row> ids, bool by_tiles,
+               size_t grain, std::vector<Row>& outside, Team& team)
+    : ids_(ids), extent_(box.cells) {
+  if (by_tiles) {
+    order_by_tile(box, rows, outside, team);
+    return;
+  }
+  const size_t count = ids.empty() ? rows.size : ids.size();
+  for (size_t begin = 0; begin < count; begin += grain)
+    items_.push_back({begin, std::min(begin + grain, count), {}});
+}
+
+void Tiling::order_by_tile(const CellBox& box, const Queries& rows, std::vector<Row>& outside,
+                           Team& team) {
+  const size_t dims = box.frame.dims;
+  const size_t bits = kTileBits / dims;
+  Extent tiles{1, 1, 1};
+  for (size_t axis = 0; axis < dims; ++axis) {
+    extent_[axis] = size_t{1} << bits;
+    tiles[axis] = ceil_div(box.cells[axis], extent_[axis]);
+  }
+  const size_t n_tiles = tiles[0] * tiles[1] * tiles[2];
+  const size_t count = ids_.empty() ? rows.size : ids_.size();
+  const size_t grain = round_up(std::max<size_t>(count / 16, 1U << 14U), kStage);
+  const size_t n_chunks = ceil_div(count, grain);
+
+  // A counting sort. Each chunk first lists its rows inside the box, with their keys.
+  Buffer<Row> keys(count);
+  Buffer<Row> kept(count);
+  std::vector<size_t> n_kept(n_chunks);
+  std::vector<std::vector<Row>> dropped(n_chunks);
+  std::vector<Row> places(n_chunks * n_tiles);
+  team.for_ranges(count, grain, 8, [&](size_t begin, size_t end) {
+    const size_t chunk = begin / grain;
+    Locator locator(rows);
+    size_t next = begin;
+    for (size_t first = begin; first < end; first += kStage) {
+      locator.locate(box, ids_.empty() ? nullptr : &ids_[first], first,
+                     std::min(kStage, end - first), dropped[chunk]);
+      const simd::Located& located = locator.located();
+      for (size_t i = 0; i < located.count; ++i, ++next) {
+        size_t tile = 0;
+        size_t cell = 0;
+        for (size_t axis = 0; axis < dims; ++axis) {
+          const auto place = static_cast<size_t>(located.cells[axis][i]);
+          tile = tile * tiles[axis] + (place >> bits);
+          cell = cell << bits | (place & (extent_[0] - 1));
+        }
+        keys[next] = static_cast<Row>(tile << kTileBits | cell);
+        kept[next] = locator.ids() == nullptr ? static_cast<Row>(first + i) : locator.ids()[i];
+        ++places[chunk * n_tiles + tile];
+      }
+    }
+    n_kept[chunk] = next - begin;
+  });
+  for (const auto& some : dropped) outside.insert(outside.end(), some.begin(), some.end());
+
+  size_t total = 0;
+  for (size_t tile = 0; tile < n_tiles; ++tile) {
+    const size_t start = total;
+    for (size_t chunk = 0; chunk < n_chunks; ++chunk)
+      total += std::exchange(places[chunk * n_tiles + tile], static_cast<Row>(total));
+    const Extent corner{tile / (tiles[1] * tiles[2]) << bits, tile / tiles[2] % tiles[1] << bits,
+                        tile % tiles[2] << bits};
+    for (size_t begin = start; begin < total; begin += kRowsPerItem)
+      items_.push_back({begin, std::min(begin + kRowsPerItem, total), corner});
+  }
+  // Items end in turn, so neighbours of like size keep threads from waiting for each other.
+  std::ranges::stable_sort(items_, std::greater{},
+                           [](const Item& item) { return item.end - item.begin; });
+
+  ordered_ = Buffer<Row>(total);
+  cells_in_tile_ = Buffer<std::uint16_t>(total);
+  team.for_ranges(count, grain, 4, [&](size_t begin, size_t) {
+    const size_t chunk = begin / grain;
+    for (size_t i = begin; i < begin + n_kept[chunk]; ++i) {
+      const Row place = places[chunk * n_tiles + (keys[i] >> kTileBits)]++;
+      ordered_[place] = kept[i];
+      cells_in_tile_[place] = static_cast<std::uint16_t>(keys[i] % kTileCells);
+    }
+  });
+}
+
+const Row* Tiling::rows(const Item& item, Buffer<Row>& space) const {
+  if (ordered_.data() == nullptr) return ids_.empty() ? nullptr : &ids_[item.begin];
+  // A tile of two axes fits the first cache as it is.
+  if (extent_[2] == 1 || item.end - item.begin < 64) return &ordered_[item.begin];
+  std::array<std::uint16_t, kTileCells + 1> starts{};
+  for (size_t i = item.begin; i < item.end; ++i) ++starts[cells_in_tile_[i] + 1U];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  Row* sorted = space.hold(item.end - item.begin);
+  for (size_t i = item.begin; i < item.end; ++i) sorted[starts[cells_in_tile_[i]]++] = ordered_[i];
+  return sorted;
+}
+
+}  // namespace kernfit::gauss

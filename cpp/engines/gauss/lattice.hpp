@@ -1,0 +1,47 @@
+#pragma once
+
+#include "engines/gauss/cells.hpp"
+#include "engines/gauss/layout.hpp"
+
+namespace kernfit::gauss {
+
+/// The spread and filtered values over one region, with what bounds their error. Immutable.
+class Lattice {
+ public:
+  Lattice(const Sources& sources, const Request& request, const Design& design,
+          const Region& region, Team& team);
+
+  /// Per column, the absolute values of all the sources added up.
+  [[nodiscard]] const std::vector<double>& total_mass() const { return total_mass_; }
+
+  /// Answers those of `ids` (all, if empty) that are in the region, and returns the others.
+  std::vector<Row> answer(const Queries& queries, std::span<const Row> ids, const Take& take,
+                          Missed& missed, Team& team) const;
+
+ private:
+  void place(const Region& region);
+  [[nodiscard]] Volume node_volume(const Extent& cells, Team& team) const;
+  [[nodiscard]] Volume coarse_volume(const Extent& cells, Team& team) const;
+  /// Fills the nodes, and returns the absolute values added up by coarse cell.
+  Volume spread(Team& team);
+  void filter_line(Team& team);
+  void bound(Volume mass, Team& team);
+  void gather(Locator& locator, size_t first, Block& block) const;
+
+  const Sources& sources_;
+  const Request& request_;
+  const Design& design_;
+  size_t dims_, columns_, coarse_shift_;
+  CellBox box_{};
+  /// The cells of the region itself, and where they start in the box.
+  CellBox inner_{};
+  Extent inner_corner_{};
+  /// In one column these are power moments by cell, and then each moment's polynomial by cell.
+  Volume nodes_;
+  Volume error_, floor_;
+  std::vector<double> total_mass_, far_error_, growth_;
+  std::vector<std::uint8_t> exponents_;
+  bool has_signs_ = false;
+};
+
+}  // namespace kernfit::gauss

@@ -1,0 +1,171 @@
+#include "engines/gauss/layout.hpp"
+
+#include <cmath>
+
+namespace kernfit::gauss {
+namespace {
+
+constexpr size_t kSample = 4096;
+constexpr size_t kMaxRegions = 64;
+constexpr size_t kMaxDepth = 60;
+
+using Point = std::array<double, simd::kMaxLatticeDims>;
+
+/// Chooses regions by halving the box of a sample, wherever that costs less than one lattice.
+class Planner {
+ public:
+  struct Choice {
+    std::vector<Region> regions;
+    double lattices = 0, spreading = 0, queries = 0;  // nanoseconds
+    double memory = 0;                                // doubles
+  };
+
+  Planner(const Sources& sources, const Terms& terms, const Design& design, size_t n_queries)
+      : sources_(sources),
+        shape_(design.shape()),
+        dims_(sources.dims()),
+        size_(real(sources.size())),
+        n_queries_(real(n_queries)) {
+    const double columns = real(sources.columns());
+    const double rows = real(terms.first_row(sources.columns()));
+    const double taps = real(2 * shape_.half_taps);
+    const double under_window = std::pow(real(shape_.width), real(dims_));
+    // Fitted to `python -m bench.plan`.
+    if (dims_ == 1) {
+      per_node_ = 25 * (rows + columns) + 0.3 * taps * columns;
+      per_point_ = 2 + 1.2 * columns;
+      per_query_ = 2 + 2.5 * rows;
+      memory_per_node_ = simd::kCellPowers * (rows + 3 * columns);
+    } else {
+      per_node_ = columns * real(dims_) * (2 + 0.09 * taps);
+      per_point_ = 14 + 0.13 * under_window * columns;
+      const double passes =
+          real(terms.order() + 1) + (columns - 1) * real(terms.degrees()[terms.size(1) - 1] + 1);
+      per_query_ = 14 * real(terms.order() + 1) + 0.08 * under_window * passes + 3 * rows;
+      memory_per_node_ = columns * (dims_ == 2 ? 2 : 1.5);
+    }
+    per_pair_ = 0.9 + 0.12 * rows;
+    // A quarter of what the inputs allow, and a part of the fixed allowance.
+    most_memory_ = 2e7 + 1.5 * size_ * (real(dims_) + columns);
+    for (size_t axis = 0; axis < dims_; ++axis) {
+      data_.low[axis] = sources.index->low()[axis];
+      data_.high[axis] = sources.index->high()[axis];
+    }
+  }
+
+  Choice choose() {
+    Region everywhere;
+    everywhere.low.fill(-kInfinity);
+    everywhere.high.fill(kInfinity);
+    Choice whole = with_lattice(data_, everywhere, 1);
+    const bool fits = whole.memory <= most_memory_;
+    // A search cannot pay if the lattice is a small part of the work.
+    if (fits && whole.lattices < 0.5 * (whole.spreading + whole.queries) + 3e5) return whole;
+
+    std::vector<Point> sample(std::min(sources_.size(), kSample));
+    for (size_t k = 0; k < sample.size(); ++k) {
+      std::copy_n(sources_.index->row(sampled_row(k, sample.size(), sources_.size())), dims_,
+                  sample[k].begin());
+    }
+    share_each_ = 1 / real(sample.size());
+    for (;; lattice_price_ *= 4) {
+      Choice choice = best(sample, everywhere, 0);
+      if (choice.memory > most_memory_ || choice.regions.size() > kMaxRegions) continue;
+      // The sample misses the tails, whose queries then need a search.
+      return fits && total(whole) < 1.3 * total(choice) ? whole : choice;
+    }
+  }
+
+ private:
+  [[nodiscard]] double total(const Choice& choice) const {
+    return lattice_price_ * choice.lattices + choice.spreading + choice.queries;
+  }
+
+  /// One lattice over a box, grown within `limits` to take in the tails that a sample misses.
+  [[nodiscard]] Choice with_lattice(const Region& box, const Region& limits, double share) const {
+    Region region;
+    double nodes = 1;
+    for (size_t axis = 0; axis < dims_; ++axis) {
+      const double unit = deviation(sources_, axis);
+      const double margin = (dims_ == 3 ? 1.5 : 8.5) * unit;
+      const double growth = (dims_ == 3 ? 0.1 : 0.25) * (box.high[axis] - box.low[axis]);
+      region.low[axis] =
+          std::max(std::max(box.low[axis] - growth, data_.low[axis]) - margin, limits.low[axis]);
+      region.high[axis] =
+          std::min(std::min(box.high[axis] + growth, data_.high[axis]) + margin, limits.high[axis]);
+      const double low =
+          std::min(region.low[axis], std::max(region.low[axis] - kHalo * unit, data_.low[axis]));
+      const double high =
+          std::max(region.high[axis], std::min(region.high[axis] + kHalo * unit, data_.high[axis]));
+      nodes *= (high - low) / unit / shape_.step + real(shape_.width + 2);
+    }
+    return {.regions = {region},
+            .lattices = 3e4 + nodes * per_node_,
+            .spreading = size_ * (share * per_point_ + 2),
+            .queries = n_queries_ * (share * per_query_ + 2),
+            .memory = nodes * memory_per_node_};
+  }
+
+  Choice best(std::span<Point> points, const Region& limits, size_t depth) const {
+    Region box{points[0], points[0]};
+    for (const Point& point : points) {
+      for (size_t axis = 0; axis < dims_; ++axis) {
+        box.low[axis] = std::min(box.low[axis], point[axis]);
+        box.high[axis] = std::max(box.high[axis], point[axis]);
+      }
+    }
+    const double share = real(points.size()) * share_each_;
+    const auto width = [&](size_t axis) {
+      return (box.high[axis] - box.low[axis]) / deviation(sources_, axis);
+    };
+    size_t widest = 0;
+    double in_reach = size_ * share;
+    for (size_t axis = 0; axis < dims_; ++axis) {
+      widest = width(axis) > width(widest) ? axis : widest;
+      in_reach *= std::min(13 / width(axis), 1.0);
+    }
+    // A point alone in the sample says nothing about its neighbours.
+    Choice choice{.queries =
+                      n_queries_ * share * (150 + (points.size() > 1 ? in_reach : 1) * per_pair_)};
+    const double middle = box.low[widest] / 2 + box.high[widest] / 2;
+    const auto upper =
+        std::ranges::partition(points, [&](const Point& point) { return point[widest] < middle; });
+    if (width(widest) > 13 && points.size() > 8 && upper.size() < points.size() &&
+        depth < kMaxDepth) {
+      Region below = limits;
+      Region above = limits;
+      below.high[widest] = above.low[widest] = middle;
+      choice = best(points.first(points.size() - upper.size()), below, depth + 1);
+      const Choice other = best(upper, above, depth + 1);
+      choice.regions.insert(choice.regions.end(), other.regions.begin(), other.regions.end());
+      choice.lattices += other.lattices;
+      choice.spreading += other.spreading;
+      choice.queries += other.queries;
+      choice.memory += other.memory;
+    }
+    Choice lattice = with_lattice(box, limits, share);
+    return lattice.memory <= most_memory_ && total(lattice) < total(choice) ? lattice : choice;
+  }
+
+  const Sources& sources_;
+  const Design::Shape& shape_;
+  size_t dims_;
+  double size_, n_queries_;
+  double per_node_, per_point_, per_query_, per_pair_, memory_per_node_, most_memory_;
+  double share_each_ = 1, lattice_price_ = 1;
+  Region data_;
+};
+
+}  // namespace
+
+double deviation(const Sources& sources, size_t axis) {
+  return sources.bandwidth[axis] / std::sqrt(sources.kernel.outer);
+}
+
+Layout lay_out(const Sources& sources, const Terms& terms, const Design& design, size_t n_queries) {
+  Planner::Choice choice = Planner(sources, terms, design, n_queries).choose();
+  return {std::move(choice.regions), choice.lattices + choice.spreading,
+          choice.queries / real(n_queries)};
+}
+
+}  // namespace kernfit::gauss

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <deque>
+
+#include "engines/gauss/lattice.hpp"
+
+namespace kernfit::gauss {
+
+/// Gaussian sums through lattices. Immutable once built.
+///
+/// Supports: the plain or squared Gaussian in one to three columns. Own points are not left out.
+/// Error: absolute, so it is bounded for each query from the mass nearby. Queries in tails, in gaps
+/// and beside huge values miss rtol, as do those outside every region.
+/// Cost: linear in points + queries + lattice nodes; exponential in the dimension.
+class Transform {
+ public:
+  static bool supports(const Sources& sources, const Request& request);
+  static Layout layout(const Sources& sources, const Request& request, size_t n_queries);
+
+  /// `sources` and `request` must outlive it.
+  Transform(const Sources& sources, const Request& request, const Layout& layout, Team& team);
+
+  [[nodiscard]] double query_cost() const { return query_cost_; }
+  std::vector<Row> sum(const Queries& queries, const Take& take, Team& team) const;
+
+ private:
+  void answer_with_zero(const Queries& queries, std::span<const Row> ids, const Take& take,
+                        Missed& missed) const;
+
+  const Sources& sources_;
+  const Request& request_;
+  double query_cost_;
+  std::deque<Lattice> lattices_;
+};
+
+}  // namespace kernfit::gauss

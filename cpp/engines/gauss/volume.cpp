@@ -1,0 +1,95 @@
+#include "engines/gauss/volume.hpp"
+
+#include "simd/dispatch.hpp"
+
+namespace kernfit::gauss {
+
+using simd::kLanes;
+
+Volume::Volume(size_t dims, const Extent& shape, size_t columns, Team& team) {
+  nodes_.dims = dims;
+  nodes_.columns = columns;
+  size_t size = 1;
+  for (size_t axis = dims; axis-- > 0;) {
+    shape_[axis] = shape[axis];
+    nodes_.strides[axis] = size;
+    // An odd number of cache lines keeps the rows under a window out of each other's cache sets.
+    size = (ceil_div(size * shape[axis], 8) | 1U) * 8;
+  }
+  nodes_.column_stride = size;
+  data_ = Buffer<double>(size * columns);
+  nodes_.data = data_.data();
+  team.for_ranges(data_.size(), 1U << 18U, 1,
+                  [&](size_t begin, size_t end) { std::fill(&data_[begin], &data_[end], 0.0); });
+}
+
+void Volume::absorb(Volume& part, const Extent& corner) {
+  const size_t last = nodes_.dims - 1;
+  // Rows are numbered by two leading axes, of which those that do not exist have one node.
+  std::array<size_t, 2> rows{1, 1};
+  size_t offset = 0;
+  for (size_t axis = 0; axis <= last; ++axis) {
+    if (axis < last) rows[axis] = std::min(part.shape_[axis], shape_[axis] - corner[axis]);
+    offset += corner[axis] * stride(axis);
+  }
+  const size_t length = std::min(part.shape_[last], shape_[last] - corner[last]);
+  for (size_t c = 0; c < nodes_.columns; ++c) {
+    for (size_t i = 0; i < rows[0]; ++i) {
+      for (size_t j = 0; j < rows[1]; ++j) {
+        double* from = part.column(c) + i * part.stride(0) + j * part.stride(1);
+        double* to = column(c) + offset + i * stride(0) + j * stride(1);
+        for (size_t k = 0; k < length; ++k) to[k] += from[k];
+        std::fill_n(from, length, 0.0);
+      }
+    }
+  }
+}
+
+void Volume::convolve(const Volume& source, size_t axis, const std::vector<double>& taps, bool adds,
+                      Team& team) {
+  const size_t last = nodes_.dims - 1;
+  const size_t length = shape_[axis];
+  const size_t half = taps.size() / 2;
+  // Along the last axis a bundle is one row; along another it is kLanes neighbouring lines.
+  const size_t width = axis == last ? 1 : kLanes;
+  Extent counts = shape_;
+  counts[axis] = 1;
+  counts[last] = ceil_div(counts[last], width);
+  const size_t per_column = counts[0] * counts[1] * counts[2];
+
+  const double cost = real(length * width * (taps.size() + 16)) / 16;
+  team.for_ranges(
+      per_column * nodes_.columns, ceil_div(1U << 16U, length * width), cost,
+      [&](size_t begin, size_t end) {
+        Buffer<double> in((length + 2 * half) * width + kLanes, 0);
+        Buffer<double> out(length * width + kLanes);
+        for (size_t bundle = begin; bundle < end; ++bundle) {
+          size_t offset = bundle / per_column * nodes_.column_stride;
+          size_t run = length;
+          for (size_t j = last + 1, rest = bundle % per_column; j-- > 0; rest /= counts[j]) {
+            offset += rest % counts[j] * (j == last ? width : stride(j));
+            if (j == last && axis != last)
+              run = std::min(width, shape_[last] - rest % counts[j] * width);
+          }
+          const size_t n_runs = axis == last ? 1 : length;
+          double* middle = &in[half * width];
+          for (size_t k = 0; k < n_runs; ++k) {
+            std::copy_n(source.column(0) + offset + k * stride(axis), run, middle + k * width);
+            if (run < width) std::fill_n(middle + k * width + run, width - run, 0.0);
+          }
+          const bool is_zero =
+              std::all_of(middle, middle + length * width, [](double x) { return x == 0; });
+          if (is_zero && (adds || &source == this)) continue;
+          simd::loops().convolve(in.data(), width, taps.data(), taps.size(), length * width,
+                                 out.data());
+          for (size_t k = 0; k < n_runs; ++k) {
+            double* to = column(0) + offset + k * stride(axis);
+            const double* from = &out[k * width];
+            if (!adds) std::copy_n(from, run, to);
+            for (size_t i = 0; adds && i < run; ++i) to[i] += from[i];
+          }
+        }
+      });
+}
+
+}  // namespace kernfit::gauss

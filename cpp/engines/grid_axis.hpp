@@ -1,0 +1,52 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "math/kernel.hpp"
+
+namespace kernfit {
+
+/// One axis of a grid, cut into cells wherever a piece of some node's window begins or ends.
+class GridAxis {
+ public:
+  GridAxis(std::span<const double> nodes, const Kernel& kernel, double bandwidth, size_t order);
+
+  /// The nodes whose window holds a cell, and their polynomials in the offset from its middle.
+  struct Reach {
+    size_t first, count;
+    /// [moment][power][node - first]
+    const double* coefficients;
+  };
+
+  [[nodiscard]] size_t n_nodes() const { return nodes_.size(); }
+  [[nodiscard]] size_t n_cells() const { return middles_.size(); }
+  [[nodiscard]] size_t n_powers() const { return pieces_[0].size() + order_; }
+  [[nodiscard]] Reach reach(size_t cell, Buffer<double>& space) const;
+
+  /// Writes the cells of `count` values, `step` apart, and their offsets in bandwidths.
+  void locate(const double* x, size_t step, size_t count, std::int32_t* cells,
+              double* offsets) const;
+
+ private:
+  [[nodiscard]] size_t bin(double x) const {
+    const double place = (x - lowest_) * bin_scale_;
+    const double above = place > 0 ? place : 0;
+    return static_cast<size_t>(static_cast<std::int32_t>(above < last_bin_ ? above : last_bin_));
+  }
+
+  std::span<const double> nodes_;
+  double inverse_;
+  size_t order_;
+  std::vector<std::vector<double>> pieces_;
+  /// Cell c ends where edges_[c] begins. The last edges are infinite.
+  std::vector<double> edges_, middles_;
+  /// Per cut and cell: the number of nodes for which the cell is past that cut.
+  std::vector<std::vector<Row>> past_;
+  /// Per bin, the first cell that can hold its values.
+  std::vector<Row> first_cells_;
+  double lowest_, bin_scale_, last_bin_;
+};
+
+}  // namespace kernfit

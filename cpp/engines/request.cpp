@@ -1,0 +1,73 @@
+#include "engines/request.hpp"
+
+#include "simd/loops.hpp"
+
+namespace kernfit {
+
+void Sources::load(const Row* rows, size_t first, size_t count, double* out, size_t stride) const {
+  const auto load_by = [&](auto row) {
+    if (leads_with_weights) {
+      if (weights == nullptr) std::fill_n(out, count, 1.0);
+      for (size_t i = 0; weights != nullptr && i < count; ++i) out[i] = weights[row(i)];
+      out += stride;
+    }
+    for (size_t column = 0; column < n_values; ++column, out += stride) {
+      for (size_t i = 0; i < count; ++i) out[i] = values[row(i) * n_values + column];
+      for (int power = weights == nullptr ? 0 : (squares_weights ? 2 : 1); power > 0; --power) {
+        for (size_t i = 0; i < count; ++i) out[i] *= weights[row(i)];
+      }
+    }
+  };
+  if (rows == nullptr) {
+    load_by([first](size_t i) { return first + i; });
+  } else {
+    load_by([rows](size_t i) { return size_t{rows[i]}; });
+  }
+}
+
+const double* Queries::rows(const Row* ids, size_t first, size_t count,
+                            Buffer<double>& space) const {
+  if (points != nullptr && ids == nullptr) return points + first * dims;
+  double* out = space.hold(count * dims);
+  for (size_t axis = 0; points != nullptr && axis < dims; ++axis) {
+    for (size_t i = 0; i < count; ++i) out[i * dims + axis] = points[ids[i] * dims + axis];
+  }
+  for (size_t i = 0; points == nullptr && i < count; ++i) {
+    Row node = ids == nullptr ? static_cast<Row>(first + i) : ids[i];
+    for (size_t axis = dims; axis-- > 0;) {
+      const auto length = static_cast<Row>(axes[axis].size());
+      out[i * dims + axis] = axes[axis][node % length];
+      node /= length;
+    }
+  }
+  return out;
+}
+
+std::shared_ptr<const Tree> tree_of(const Queries& queries, std::span<const Row> ids,
+                                    const std::vector<double>& bandwidth, Team& team) {
+  const Row* rows = ids.empty() ? nullptr : ids.data();
+  const size_t count = ids.empty() ? queries.size : ids.size();
+  Buffer<double> space;
+  const Strided source{.data = queries.rows(rows, 0, count, space),
+                       .row_step = queries.dims,
+                       .axis_step = 1,
+                       .rows = rows};
+  return std::make_shared<const Tree>(source, count, tree_scale(bandwidth), team);
+}
+
+Block::Block(const Terms& terms, size_t n_columns, size_t lanes)
+    : terms(terms),
+      columns(n_columns),
+      stride(round_up(lanes, simd::kLanes)),
+      ids(stride),
+      moments(terms.first_row(n_columns) * stride, 0),
+      error(n_columns * stride, 0),
+      growth(terms.order() + 1, 1),
+      floor(n_columns * stride, 0),
+      underflow(n_columns) {}
+
+void Block::grow_by(double radius) {
+  for (size_t k = 1; k < growth.size(); ++k) growth[k] = growth[k - 1] * radius;
+}
+
+}  // namespace kernfit

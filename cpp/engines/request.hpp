@@ -1,0 +1,137 @@
+#pragma once
+
+/// What every engine is given, and what it hands on.
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "index/index.hpp"
+#include "math/kernel.hpp"
+#include "math/terms.hpp"
+
+namespace kernfit {
+
+/// A categorical column's weights, [query's code][point's code], each in [0, 1].
+struct LevelTable {
+  const double* weights;
+  size_t query_levels, levels;
+};
+
+/// Where sums are wanted: borrowed rows, or the nodes of a grid.
+struct Queries {
+  size_t size = 0, dims = 0;
+  const double* points = nullptr;
+  std::vector<std::span<const double>> axes;
+  const std::int32_t* codes = nullptr;
+
+  bool is_every_point = false;  ///< the sources' own rows, in order
+  bool leaves_out = false;
+  std::vector<Row> own_rows;  ///< for a selection of the sources' rows
+  std::vector<double> stretch_squared;
+
+  [[nodiscard]] Row own_row(size_t query) const {
+    return is_every_point ? static_cast<Row>(query) : own_rows[query];
+  }
+  /// The coordinates of some queries by row, in place or in `space`. Null `ids` as in load().
+  const double* rows(const Row* ids, size_t first, size_t count, Buffer<double>& space) const;
+};
+
+/// The points, their values and their window. Arrays are borrowed, by row, and may be null.
+struct Sources {
+  std::shared_ptr<const Index> index;
+  std::vector<double> bandwidth, inverse;
+  Kernel kernel;
+
+  const double* weights = nullptr;
+  const double* values = nullptr;
+  size_t n_values = 0;
+  bool leads_with_weights = false;  ///< column 0 is the weights alone
+  bool squares_weights = false;     ///< the other columns are weights^2 * values
+
+  const double* stretch = nullptr;
+  const std::int32_t* codes = nullptr;
+  std::vector<LevelTable> tables;
+  bool squares_levels = false;
+
+  [[nodiscard]] size_t size() const { return index->size(); }
+  [[nodiscard]] size_t dims() const { return index->dims(); }
+  [[nodiscard]] size_t columns() const { return n_values + (leads_with_weights ? 1 : 0); }
+  [[nodiscard]] Queries as_queries() const {
+    return {.size = size(), .dims = dims(), .points = index->row(0)};
+  }
+  /// Whether a pair's weight is a function of the difference of its coordinates alone.
+  [[nodiscard]] bool is_stationary() const { return stretch == nullptr && codes == nullptr; }
+  [[nodiscard]] double level_weight(size_t table, std::int32_t query, size_t point) const {
+    const double weight =
+        tables[table].weights[static_cast<size_t>(query) * tables[table].levels + point];
+    return squares_levels ? weight * weight : weight;
+  }
+
+  /// Writes the value columns of some rows, `stride` apart. Null `rows` means those from `first`.
+  void load(const Row* rows, size_t first, size_t count, double* out, size_t stride) const;
+};
+
+/// A tree over some queries (all, if `ids` is empty) whose rows are the queries' numbers.
+std::shared_ptr<const Tree> tree_of(const Queries& queries, std::span<const Row> ids,
+                                    const std::vector<double>& bandwidth, Team& team);
+
+/// The moments wanted, and how well.
+struct Request {
+  Terms terms;
+  double rtol;
+  /// Per column, a size that counts as small: errors below rtol times it times the kernel sum are
+  /// allowed. Empty for none.
+  std::vector<double> floor_per_mass;
+};
+
+/// Moments about each of some queries, without the kernel's constant. Arrays have a row of `stride`
+/// lanes for each moment (see Terms::first_row) or for each column.
+struct Block {
+  Block(const Terms& terms, size_t n_columns, size_t lanes);
+
+  [[nodiscard]] double* sums(size_t column) { return &moments[terms.first_row(column) * stride]; }
+  [[nodiscard]] double* errors(size_t column) { return &error[column * stride]; }
+  [[nodiscard]] double* floors(size_t column) { return &floor[column * stride]; }
+  /// Sets growth[k] to radius^k.
+  void grow_by(double radius);
+
+  const Terms& terms;
+  size_t columns, stride;
+  size_t count = 0;
+  Buffer<Row> ids;
+  Buffer<double> moments;
+  /// A moment of total degree k is within error * growth[k] of the truth, underflow aside.
+  Buffer<double> error;
+  std::vector<double> growth;
+  /// A lower bound on sum |K v|.
+  Buffer<double> floor;
+  /// Per column, the most that weights too small for a double could have added.
+  std::vector<double> underflow;
+
+  /// For the consumer: scratch space, and where it adds the queries that miss the contract.
+  Buffer<double> scratch;
+  std::vector<Row> missed;
+};
+
+using Take = std::function<void(Block&)>;
+
+/// Gathers the queries that blocks on several threads missed.
+class Missed {
+ public:
+  void add(const std::vector<Row>& ids) {
+    const std::scoped_lock lock(mutex_);
+    ids_.insert(ids_.end(), ids.begin(), ids.end());
+  }
+  std::vector<Row> sorted() {
+    std::ranges::sort(ids_);
+    return std::move(ids_);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Row> ids_;
+};
+
+}  // namespace kernfit

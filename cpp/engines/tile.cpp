@@ -1,0 +1,164 @@
+#include "engines/tile.hpp"
+
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+namespace kernfit {
+
+using simd::kLanes;
+using simd::kStage;
+
+Tile::Tile(const WeightedTree& points, const Request& request, const Queries& queries,
+           double* moments)
+    : points_(points), sources_(points.sources()), request_(request), queries_(queries) {
+  const size_t dims = sources_.dims();
+  const size_t columns = sources_.columns();
+  const Terms& terms = request.terms;
+  const size_t zeroed = (3 * dims + 3) * kLanes + (2 * dims + 1 + columns) * kStage;
+  space_ = Buffer<double>(zeroed + (terms.size() + 3 + kLanes) * kStage + 4 * dims);
+  std::fill_n(space_.data(), zeroed, 0.0);
+  auto carve = [next = space_.data()](size_t size) mutable {
+    return std::exchange(next, next + size);
+  };
+  coordinates_ = carve(dims * kLanes);
+  offsets_ = carve(dims * kLanes);
+  dot_queries_ = carve((dims + 1) * kLanes);
+  stretch_ = carve(kLanes);
+  own_ = carve(kLanes);
+  tile_.raw = carve(dims * kStage);
+  tile_.local = carve((dims + 1) * kStage);
+  tile_.values = carve(columns * kStage);
+  tile_.scratch = carve((terms.size() + 3 + kLanes) * kStage);
+  low_ = carve(dims);
+  high_ = carve(dims);
+  tile_.centre = centre_ = carve(dims);
+  tile_.half_widths = half_widths_ = carve(dims);
+
+  tile_.kernel = sources_.kernel;
+  tile_.dims = dims;
+  tile_.columns = columns;
+  tile_.bandwidth = sources_.bandwidth.data();
+  tile_.inverse = sources_.inverse.data();
+  tile_.queries = coordinates_;
+  tile_.is_precise = request.rtol < 1e-10;
+  tile_.query_stretch_squared = queries.stretch_squared.empty() ? nullptr : stretch_;
+  tile_.point_stretch_squared = points.stretch_squared();
+  for (const LevelTable& table : sources_.tables) {
+    level_pointers_.push_back(level_rows_.emplace_back(table.levels * kLanes).data());
+  }
+  tile_.n_levelled = level_rows_.size();
+  tile_.level_rows = level_pointers_.data();
+  tile_.codes = points.codes();
+  tile_.n_terms = terms.size();
+  tile_.n_rest_terms = terms.size(1);
+  tile_.parents = terms.parents().data();
+  tile_.axes = terms.axes().data();
+  tile_.live = live_.data();
+  tile_.moments = moments;
+}
+
+void Tile::aim(const Columns& block_points, std::span<const Row> positions) {
+  const size_t count = tile_.n_queries = positions.size();
+  // Spare lanes repeat the last query.
+  std::array<Row, kLanes> places{};
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    places[lane] = positions[std::min(lane, count - 1)];
+    ids_[lane] = block_points.rows()[places[lane]];
+  }
+  widest_ = 0;
+  for (size_t axis = 0; axis < tile_.dims; ++axis) {
+    double* x = coordinates_ + axis * kLanes;
+    for (size_t lane = 0; lane < kLanes; ++lane) x[lane] = block_points.column(axis)[places[lane]];
+    std::tie(low_[axis], high_[axis]) = range_of(x, count);
+    centre_[axis] = low_[axis] / 2 + high_[axis] / 2;
+    const double half_width = std::max(high_[axis] - centre_[axis], centre_[axis] - low_[axis]);
+    half_widths_[axis] = half_width * sources_.inverse[axis] * (1 + 1e-12);
+    if (half_widths_[axis] > half_widths_[widest_]) widest_ = axis;
+  }
+  if (tile_.query_stretch_squared != nullptr) {
+    for (size_t lane = 0; lane < kLanes; ++lane)
+      stretch_[lane] = queries_.stretch_squared[ids_[lane]];
+    stretch_range_ = range_of(stretch_, count);
+  }
+  if (!queries_.leaves_out) return;
+  const bool is_same_tree = &block_points == &points_.tree().points();
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    own_[lane] = is_same_tree ? places[lane] : points_.positions()[queries_.own_row(ids_[lane])];
+  }
+}
+
+void Tile::begin() {
+  const Kernel& kernel = tile_.kernel;
+  double radius_squared = 0;
+  for (size_t axis = 0; axis < tile_.dims; ++axis) {
+    radius_squared += square(half_widths_[axis]);
+    for (size_t i = axis * kLanes; i < (axis + 1) * kLanes; ++i) {
+      offsets_[i] = (coordinates_[i] - centre_[axis]) * sources_.inverse[axis];
+    }
+  }
+  // Dot products about the centre lose the roundings of the box's squared radius.
+  const double loss =
+      (real(tile_.dims) + 2) * kRounding * square(1 + 2 * std::sqrt(radius_squared));
+  const bool is_function_of_square = kernel.metric == Metric::euclidean &&
+                                     kernel.variant == Variant::plain && kernel.inner == 2 &&
+                                     kernel.outer > 0 && kernel.family != Family::cosine;
+  const bool is_stretched = tile_.query_stretch_squared != nullptr || sources_.stretch != nullptr;
+  if (is_function_of_square && !is_stretched && loss < std::min(request_.rtol / 500, 1e-10)) {
+    tile_.edge = 1 + loss;
+    set_up_dot_products();
+  } else {
+    tile_.edge = 1 + (real(tile_.dims) + 7) * kRounding;
+    tile_.dot_queries = nullptr;
+  }
+  set_up_levels();
+  std::fill_n(tile_.moments, request_.terms.first_row(tile_.columns) * kLanes, 0.0);
+}
+
+void Tile::set_up_dot_products() {
+  const bool is_gaussian = tile_.kernel.family == Family::gaussian;
+  const double scale = is_gaussian ? -std::numbers::log2e / 2 * tile_.kernel.outer : -1;
+  double* constants = dot_queries_ + tile_.dims * kLanes;
+  std::fill_n(constants, kLanes, is_gaussian ? 0 : tile_.edge);
+  for (size_t axis = 0; axis < tile_.dims; ++axis) {
+    for (size_t lane = 0; lane < kLanes; ++lane) {
+      const double offset = offsets_[axis * kLanes + lane];
+      dot_queries_[axis * kLanes + lane] = -2 * scale * offset;
+      constants[lane] += scale * offset * offset;
+    }
+  }
+  tile_.dot_scale = scale;
+  tile_.dot_queries = dot_queries_;
+}
+
+void Tile::set_up_levels() {
+  const size_t n_tables = level_rows_.size();
+  for (size_t table = 0; table < n_tables; ++table) {
+    for (size_t lane = 0; lane < kLanes; ++lane) {
+      const std::int32_t code = queries_.codes[ids_[lane] * n_tables + table];
+      for (size_t level = 0; level < sources_.tables[table].levels; ++level) {
+        level_rows_[table][level * kLanes + lane] = sources_.level_weight(table, code, level);
+      }
+    }
+  }
+}
+
+void Tile::add(simd::Run run, double reach_squared, bool may_be_own) {
+  if (may_be_own != (tile_.own_positions != nullptr)) flush();
+  tile_.own_positions = may_be_own ? own_ : nullptr;
+  tile_.positions = may_be_own || !sources_.is_stationary() ? positions_.data() : nullptr;
+  for (size_t left = run.count; left > 0; left -= run.count) {
+    if (tile_.n_staged + kLanes >= kStage) flush();
+    run.count = std::min(left, kLanes);
+    loops_.stage(tile_, run, reach_squared);
+    run.coordinates += run.count;
+    run.values += run.count;
+    run.position += run.count;
+  }
+}
+
+void Tile::recentre() {
+  request_.terms.recentre(tile_.columns, offsets_, tile_.n_queries, kLanes, tile_.moments);
+}
+
+}  // namespace kernfit

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+
+#include "engines/weighted_tree.hpp"
+#include "simd/dispatch.hpp"
+
+namespace kernfit {
+
+/// One thread's tile: a few nearby queries, and the space in which points are summed against them.
+class Tile {
+ public:
+  Tile(const WeightedTree& points, const Request& request, const Queries& queries, double* moments);
+
+  /// Takes the queries at these positions of `block_points`, and finds their box.
+  void aim(const Columns& block_points, std::span<const Row> positions);
+  /// Prepares the loops for the queries last aimed at, and clears the moments.
+  void begin();
+  /// Adds the points within a squared distance of the box. Queries leave out their own points only
+  /// if `may_be_own`.
+  void add(simd::Run run, double reach_squared, bool may_be_own);
+  void flush() { loops_.flush(tile_); }
+  /// Moves the moments from the box's centre to each query.
+  void recentre();
+
+  [[nodiscard]] Box box() const { return {.low = low_, .high = high_}; }
+  [[nodiscard]] size_t widest_axis() const { return widest_; }
+  /// In bandwidths, along the widest axis.
+  [[nodiscard]] double half_width() const { return half_widths_[widest_]; }
+  [[nodiscard]] double least_stretch_squared() const { return stretch_range_.first; }
+  [[nodiscard]] double most_stretch_squared() const { return stretch_range_.second; }
+  /// How far the argument of a compact kernel may be off.
+  [[nodiscard]] double edge_error() const { return 2 * (tile_.edge - 1); }
+  /// Each query's own position in the tree of points, if it is left out.
+  [[nodiscard]] std::span<const double> own_positions() const {
+    return {own_, queries_.leaves_out ? tile_.n_queries : 0};
+  }
+
+ private:
+  void set_up_dot_products();
+  void set_up_levels();
+
+  const simd::Loops& loops_ = simd::loops();
+  const WeightedTree& points_;
+  const Sources& sources_;
+  const Request& request_;
+  const Queries& queries_;
+  simd::Tile tile_{};
+
+  Buffer<double> space_;
+  double *low_, *high_, *centre_, *half_widths_, *coordinates_, *offsets_, *dot_queries_, *stretch_,
+      *own_;
+  std::array<Row, simd::kLanes> ids_{};
+  std::array<std::uint32_t, simd::kStage> positions_{};
+  std::array<std::uint16_t, simd::kStage + 8> live_{};
+  std::vector<Buffer<double>> level_rows_;
+  std::vector<const double*> level_pointers_;
+  size_t widest_ = 0;
+  std::pair<double, double> stretch_range_{1, 1};
+};
+
+}  // namespace kernfit

@@ -1,0 +1,338 @@
+#include "engines/tree_engine.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "engines/tile.hpp"
+
+namespace kernfit {
+namespace {
+
+using Node = Tree::Node;
+
+/// Covers the rounding of distances between boxes, so that edges are left to the kernel itself.
+constexpr double kMargin = 1 + 1e-12;
+/// A block wider than its reach is halved if it would meet more points than this.
+constexpr size_t kCrowd = 400;
+
+/// One thread's search, block after block.
+class Search {
+ public:
+  Search(const WeightedTree& points, const Omitted& omitted, const Request& request, double atol,
+         const Queries& queries, const Columns& block_points, const Take& take, Team& team)
+      : points_(points),
+        omitted_(omitted),
+        request_(request),
+        atol_(atol),
+        queries_(queries),
+        block_points_(block_points),
+        take_(take),
+        team_(team),
+        kernel_(points.sources().kernel),
+        columns_(points.sources().columns()),
+        order_(real(request.terms.order())),
+        block_(request.terms, columns_, simd::kLanes),
+        tile_(points, request, queries, block_.moments.data()),
+        frontier_(points),
+        per_column_(4 * columns_) {
+    // Moments are taken about the block's centre, and lose digits in the move to each query.
+    if (order_ > 0)
+      widest_ = std::min((std::pow(request.rtol / (1e3 * kRounding), 1 / order_) - 1) / 2, 8.0);
+    widest_ = std::max(widest_, 0.25);
+    if (is_compact(kernel_)) return;
+    const double depth = std::log(1 / request.rtol);
+    tail_share_ = order_ == 0 ? 0.5 : 0.02;
+    first_depth_ =
+        depth + 1 - std::log(tail_share_ / tail_growth(distance_squared_at(kernel_, depth), 0));
+    for (size_t c = 0; c < columns_; ++c) {
+      const double mass =
+          omitted.mass.empty() ? points.mass(points.tree().root())[c] : omitted.mass[c];
+      block_.underflow[c] = mass * std::exp(-kUnderflowDepth);
+    }
+  }
+
+  [[nodiscard]] const std::vector<Row>& missed() const { return block_.missed; }
+
+  /// Sums for the queries at these positions of the query tree, which it may reorder.
+  void run(std::span<Row> positions) {
+    tile_.aim(block_points_, positions);
+    const double half_width = tile_.half_width() / std::sqrt(tile_.least_stretch_squared());
+    if (half_width > widest_ && halve(positions)) return;
+
+    reach_squared_ = is_compact(kernel_) ? kMargin : distance_squared_at(kernel_, first_depth_);
+    frontier_.start(tile_.box(), tile_.most_stretch_squared());
+    const size_t n_points = find([&](Node node) { return points_.has_mass(node); });
+    if (n_points > kCrowd && square(half_width) > reach_squared_ && halve(positions)) return;
+
+    block_.count = positions.size();
+    for (size_t lane = 0; lane < block_.count; ++lane)
+      block_.ids[lane] = block_points_.rows()[positions[lane]];
+    std::fill_n(mass(), columns_, 0.0);
+    points_.floor(tile_.box(), tile_.least_stretch_squared(), floor());
+    tile_.begin();
+    add_found();
+    if (is_compact(kernel_)) {
+      bound_edge();
+    } else {
+      while (reach_further()) add_found();
+      bound_tail();
+    }
+    tile_.recentre();
+    take_(block_);
+  }
+
+ private:
+  struct Found {
+    Node node;
+    bool by_proxies;
+  };
+
+  double* mass() { return per_column_.data(); }
+  double* floor() { return &per_column_[columns_]; }
+  double* tail() { return &per_column_[2 * columns_]; }
+  double* excess() { return &per_column_[3 * columns_]; }
+
+  bool halve(std::span<Row> positions) {
+    const size_t axis = tile_.widest_axis();
+    const double low = tile_.box().low[axis];
+    const double high = tile_.box().high[axis];
+    if (low == high) return false;
+    const double middle = low / 2 + high / 2;
+    const double* x = block_points_.column(axis);
+    const auto upper =
+        std::ranges::partition(positions, [&](Row i) { return x[i] < middle || x[i] == low; });
+    run(positions.first(positions.size() - upper.size()));
+    run(upper);
+    return true;
+  }
+
+  [[nodiscard]] bool holds_own(Node node) const {
+    const double begin = real(Tree::begin(node));
+    const double end = real(points_.tree().end(node));
+    return std::ranges::any_of(tile_.own_positions(),
+                               [&](double own) { return own >= begin && own < end; });
+  }
+
+  [[nodiscard]] bool has_good_proxies(Node node) const {
+    const size_t count = points_.proxy_count(node);
+    if (count == 0) return false;
+    const Tree& tree = points_.tree();
+    const Box box = tile_.box();
+    if (std::equal(tree.low(node), tree.high(node), tree.high(node))) return !holds_own(node);
+    const double span_squared = points_.span_squared(node, box) / tile_.least_stretch_squared();
+    if (is_compact(kernel_) && span_squared * kMargin >= 1) return false;
+    for (size_t axis = 0; has_kink(kernel_) && axis < tree.dims(); ++axis) {
+      if (tree.low(node)[axis] <= box.high[axis] && tree.high(node)[axis] >= box.low[axis])
+        return false;
+    }
+    return points_.is_narrow(node, std::sqrt(span_squared),
+                             std::sqrt(tile_.least_stretch_squared())) &&
+           !holds_own(node);
+  }
+
+  /// Lists the nodes newly in reach, and returns how many points they will stage one by one.
+  template <class Wanted>
+  size_t find(Wanted wanted) {
+    found_.clear();
+    size_t n_points = 0;
+    frontier_.extend(reach_squared_, wanted, [&](Node node) {
+      const bool by_proxies = has_good_proxies(node);
+      if (!by_proxies && !node.is_leaf()) return false;
+      found_.push_back({node, by_proxies});
+      n_points += by_proxies ? 1 : Tree::kLeaf;
+      return true;
+    });
+    return n_points;
+  }
+
+  void add_found() {
+    // The tail bound counts whole nodes, so only a compact kernel may drop points by its reach.
+    const double cull =
+        (is_compact(kernel_) ? kMargin : distance_squared_at(kernel_, kUnderflowDepth)) *
+        tile_.most_stretch_squared();
+    // Leaves that hold a query's own point take a slower loop, so they go together, last.
+    own_leaves_.clear();
+    size_t done = 0;
+    for (const auto [node, by_proxies] : found_) {
+      if (++done % 1024 == 0) team_.check();
+      for (size_t c = 0; c < columns_; ++c) mass()[c] += points_.mass(node)[c];
+      if (by_proxies) {
+        tile_.add(points_.proxies(node), cull, false);
+      } else if (holds_own(node)) {
+        own_leaves_.push_back(node);
+      } else {
+        tile_.add(points_.points(node), cull * points_.most_stretch_squared(node), false);
+      }
+    }
+    for (const Node node : own_leaves_)
+      tile_.add(points_.points(node), cull * points_.most_stretch_squared(node), true);
+    tile_.flush();
+    set_floors();
+  }
+
+  void set_floors() {
+    for (size_t c = 0; c < columns_; ++c) {
+      const double* sums = block_.sums(c);
+      double* floors = block_.floors(c);
+      std::fill_n(floors, block_.count, floor()[c]);
+      for (size_t lane = 0; floor()[c] > 0 && lane < tile_.own_positions().size(); ++lane) {
+        const auto own = static_cast<size_t>(tile_.own_positions()[lane]);
+        if (own == kNoRow) continue;
+        const simd::Run point = points_.points(own, own + 1);
+        floors[lane] -= kMargin * std::abs(point.values[c * point.stride]);
+      }
+      for (size_t lane = 0; lane < block_.count; ++lane)
+        floors[lane] = std::max(floors[lane], std::abs(sums[lane]));
+    }
+  }
+
+  /// The size of |u| that the rounding of the moments goes with, for a kernel without an edge.
+  [[nodiscard]] double typical_distance(double extra_depth) const {
+    return (kernel_.family == Family::gaussian ? 1.5 : 3) +
+           std::sqrt(distance_squared_at(kernel_, extra_depth));
+  }
+  /// How much more than at that size the highest moment weighs at a distance.
+  [[nodiscard]] double tail_growth(double distance_squared, double extra_depth) const {
+    return order_ == 0
+               ? 1
+               : std::max(
+                     std::pow(std::sqrt(distance_squared) / typical_distance(extra_depth), order_),
+                     1.0);
+  }
+  [[nodiscard]] double extra_depth() const {
+    return std::max(depth_at(kernel_, reach_squared_) - first_depth_, 0.0);
+  }
+
+  /// Bounds what is still out of reach, and looks further for the columns where that is too much.
+  bool reach_further() {
+    std::fill_n(tail(), columns_, 0.0);
+    for (const auto& [node, gap_squared] : frontier_.waiting()) {
+      const double depth = depth_at(kernel_, gap_squared);
+      if (depth >= kUnderflowDepth) continue;
+      const double weight = std::exp(-depth);
+      for (size_t c = 0; c < columns_; ++c) tail()[c] += weight * points_.mass(node)[c];
+    }
+    // A slope is at most the weight times the distance.
+    const double growth = tail_growth(reach_squared_, extra_depth()) *
+                          (kernel_.variant == Variant::plain ? 1 : 1 + std::sqrt(reach_squared_));
+    double worst = 0;
+    for (size_t c = 0; c < columns_; ++c) {
+      tail()[c] *= growth;
+      const double per_mass = request_.floor_per_mass.empty() ? 0 : request_.floor_per_mass[c];
+      double least = kInfinity;
+      for (size_t lane = 0; lane < block_.count; ++lane) {
+        least = std::min(least, block_.floors(c)[lane] + per_mass * block_.floors(0)[lane]);
+      }
+      excess()[c] =
+          tail()[c] == 0 ? 0 : tail()[c] / (tail_share_ * (request_.rtol * least + atol_));
+      worst = std::max(worst, excess()[c]);
+    }
+    if (worst <= 1) return false;
+
+    const auto wanted = [&](Node node) {
+      for (size_t c = 0; c < columns_; ++c) {
+        if (excess()[c] > 1 && points_.mass(node)[c] > 0) return true;
+      }
+      return false;
+    };
+    double nearest = kInfinity;
+    for (const auto& [node, gap_squared] : frontier_.waiting()) {
+      if (wanted(node)) nearest = std::min(nearest, gap_squared);
+    }
+    // The bound falls quickly as large nodes are opened, so it pays to go out in short steps.
+    const double step = std::min(0.5 * std::log(worst) + 1, first_depth_ / 2);
+    reach_squared_ = distance_squared_at(
+        kernel_, std::min(depth_at(kernel_, nearest) + step, kUnderflowDepth + 1));
+    find(wanted);
+    return true;
+  }
+
+  void bound_tail() {
+    double clearance = kInfinity;
+    for (size_t lane = 0; omitted_.clearance_squared && lane < block_.count; ++lane) {
+      clearance = std::min(
+          clearance, omitted_.clearance_squared(queries_.rows(&block_.ids[lane], 0, 1, row_)));
+    }
+    const double depth = depth_at(kernel_, clearance);
+    const double beyond =
+        depth < kUnderflowDepth ? std::exp(-depth) * tail_growth(clearance, extra_depth()) : 0;
+    const bool has_proxies = points_.proxy_count(points_.tree().root()) > 0;
+    const double rounding = 8 * kRounding + (has_proxies ? WeightedTree::kSmoothError : 0);
+    for (size_t c = 0; c < columns_; ++c) {
+      const double rest = tail()[c] + (beyond > 0 ? beyond * omitted_.mass[c] : 0);
+      for (size_t lane = 0; lane < block_.count; ++lane)
+        block_.errors(c)[lane] = rest + rounding * block_.floors(c)[lane];
+    }
+    block_.grow_by(typical_distance(extra_depth()) * std::sqrt(tile_.most_stretch_squared()) +
+                   2 * tile_.half_width());
+  }
+
+  void bound_edge() {
+    const double factors =
+        kernel_.outer * (kernel_.metric == Metric::maximum ? real(block_points_.dims()) : 1);
+    const double error = factors * tile_.edge_error() + 8 * kRounding +
+                         (kernel_.family == Family::cosine ? WeightedTree::kSmoothError : 0);
+    for (size_t c = 0; c < columns_; ++c) {
+      const double* sums = block_.sums(c);
+      double* errors = block_.errors(c);
+      const double bound = error * mass()[c];
+      // The kernel is a little too wide, so a sum of 0 is exact.
+      for (size_t lane = 0; lane < block_.count; ++lane) errors[lane] = sums[lane] == 0 ? 0 : bound;
+    }
+    block_.grow_by(std::sqrt(tile_.most_stretch_squared()) + 2 * tile_.half_width());
+  }
+
+  const WeightedTree& points_;
+  const Omitted& omitted_;
+  const Request& request_;
+  double atol_;
+  const Queries& queries_;
+  const Columns& block_points_;
+  const Take& take_;
+  Team& team_;
+  const Kernel& kernel_;
+  size_t columns_;
+  double order_;
+  double widest_ = kInfinity;
+  double tail_share_ = 0, first_depth_ = 0, reach_squared_ = 0;
+
+  Block block_;
+  Tile tile_;
+  Frontier frontier_;
+  std::vector<double> per_column_;
+  std::vector<Found> found_;
+  std::vector<Node> own_leaves_;
+  Buffer<double> row_;
+};
+
+}  // namespace
+
+std::vector<Row> sum_by_tree(const WeightedTree& points, const Omitted& omitted,
+                             const Request& request, double atol, const Queries& queries,
+                             std::span<const Row> ids, const Take& take, Team& team) {
+  const Sources& sources = points.sources();
+  const bool is_same_tree = queries.is_every_point && ids.empty();
+  const auto tree = is_same_tree ? nullptr : tree_of(queries, ids, sources.bandwidth, team);
+  const Columns& block_points = (is_same_tree ? points.tree() : *tree).points();
+
+  const size_t count = block_points.size();
+  const size_t grain = Tree::kLeaf * std::clamp<size_t>(count / (256 * Tree::kLeaf), 1, 16);
+  const double cost = real(count) * real(points.tree().points().size() + 100) *
+                      real(request.terms.first_row(sources.columns()) + 2) / 4;
+  Missed missed;
+  team.run(ceil_div(count, grain), cost, [&](Items& items) {
+    Search search(points, omitted, request, atol, queries, block_points, take, team);
+    std::array<Row, Tree::kLeaf> positions{};
+    for (size_t item = 0; items.next(item);) {
+      for (size_t first = item * grain; first < std::min((item + 1) * grain, count);
+           first += Tree::kLeaf) {
+        std::iota(positions.begin(), positions.end(), static_cast<Row>(first));
+        search.run(std::span(positions).first(std::min(Tree::kLeaf, count - first)));
+      }
+    }
+    missed.add(search.missed());
+  });
+  return missed.sorted();
+}
+
+}  // namespace kernfit

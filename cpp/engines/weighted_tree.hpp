@@ -1,0 +1,170 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/lazy.hpp"
+#include "engines/request.hpp"
+#include "simd/loops.hpp"
+
+namespace kernfit {
+
+/// A box of queries, by its corners.
+struct Box {
+  const double* low;
+  const double* high;
+};
+
+/// A tree with the sources' values in its order, and what each node holds. Logically immutable.
+///
+/// A node can stand in for its points through proxies: a small tensor grid of Chebyshev points,
+/// with values that reproduce every moment of the node up to the grid's degree on each axis. That
+/// is exact where the kernel is a polynomial over the node, and for nodes of tied points.
+class WeightedTree {
+ public:
+  using Node = Tree::Node;
+  /// The relative error of proxies on a kernel that is smooth but no polynomial.
+  static constexpr double kSmoothError = 3e-14;
+
+  /// `sources` must outlive it. `order` is the highest moment that proxies have to serve.
+  WeightedTree(std::shared_ptr<const Tree> tree, const Sources& sources, size_t order, Team& team);
+  WeightedTree(const WeightedTree&) = delete;
+  WeightedTree& operator=(const WeightedTree&) = delete;
+  ~WeightedTree();
+
+  /// Proxies per axis for this kernel and order, or 0 if it is smooth nowhere.
+  static size_t proxies_per_axis(const Sources& sources, size_t order);
+
+  [[nodiscard]] const Tree& tree() const { return *tree_; }
+  [[nodiscard]] const Sources& sources() const { return sources_; }
+  /// Per column, the sum of the absolute values.
+  [[nodiscard]] const double* mass(Node node) const { return &mass_[node.id * columns_]; }
+  [[nodiscard]] bool has_mass(Node node) const {
+    return std::any_of(mass(node), mass(node) + columns_, [](double x) { return x > 0; });
+  }
+  [[nodiscard]] const std::int32_t* codes() const { return codes_.data(); }
+  [[nodiscard]] const double* stretch_squared() const { return stretch_squared_.data(); }
+  [[nodiscard]] double most_stretch_squared(Node node) const {
+    return sources_.stretch == nullptr ? 1 : node_stretch_squared_[node.id];
+  }
+  /// Each row's position in the tree; kNoRow if the tree is over others.
+  [[nodiscard]] const Buffer<Row>& positions() const;
+
+  [[nodiscard]] simd::Run points(size_t begin, size_t end) const {
+    const Columns& points = tree_->points();
+    return {points.column(0) + begin, values_.data() + begin, points.stride(), end - begin, begin};
+  }
+  [[nodiscard]] simd::Run points(Node node) const {
+    return points(Tree::begin(node), tree_->end(node));
+  }
+  /// How many proxies the node has: 1 if its points are tied, 0 if they would not pay.
+  [[nodiscard]] size_t proxy_count(Node node) const;
+  /// Built on first use.
+  [[nodiscard]] simd::Run proxies(Node node) const;
+  /// Whether proxies are good for the kernel over this node, given that they do not meet an edge
+  /// or a kink and are at most `distance` away; in a window stretched by `stretch`.
+  [[nodiscard]] bool is_narrow(Node node, double distance, double stretch) const;
+
+  /// The least and the greatest squared distance between a node and a box, in bandwidths.
+  [[nodiscard]] double gap_squared(Node node, Box box) const {
+    return distance_squared([&, low = tree_->low(node), high = tree_->high(node)](size_t axis) {
+      return std::max(std::max(low[axis] - box.high[axis], box.low[axis] - high[axis]), 0.0);
+    });
+  }
+  [[nodiscard]] double span_squared(Node node, Box box) const {
+    return distance_squared([&, low = tree_->low(node), high = tree_->high(node)](size_t axis) {
+      return std::max(high[axis] - box.low[axis], box.high[axis] - low[axis]);
+    });
+  }
+  /// The kernel's metric on the distances `along(axis)`, which are in the data's units.
+  template <class Along>
+  [[nodiscard]] double distance_squared(Along along) const {
+    const Metric metric = sources_.kernel.metric;
+    double total = 0;
+    for (size_t axis = 0; axis < dims_; ++axis) {
+      const double u = along(axis) * sources_.inverse[axis];
+      if (metric == Metric::euclidean) {
+        total += u * u;
+      } else {
+        total = metric == Metric::maximum ? std::max(total, u) : total + u;
+      }
+    }
+    return metric == Metric::euclidean ? total : total * total;
+  }
+
+  /// Writes, per column, a lower bound on sum |K v| for every query in the box. Columns of one sign
+  /// get 0, since their sums say it better.
+  void floor(Box box, double stretch_squared, double* out) const;
+
+ private:
+  [[nodiscard]] Buffer<double> make_proxies(Node node) const;
+
+  std::shared_ptr<const Tree> tree_;
+  const Sources& sources_;
+  size_t dims_, columns_, per_axis_;
+  bool has_signs_ = false;
+  Buffer<double> values_, mass_, stretch_squared_, node_stretch_squared_;
+  Buffer<std::int32_t> codes_;
+  Lazy<Buffer<Row>> positions_;
+  mutable std::vector<std::atomic<const Buffer<double>*>> proxies_;
+};
+
+/// The part of a tree that a search from a box has not yet reached.
+class Frontier {
+ public:
+  using Node = Tree::Node;
+  struct Entry {
+    Node node;
+    double gap_squared;
+  };
+
+  explicit Frontier(const WeightedTree& tree) : tree_(tree) {}
+
+  /// Distances are divided by the stretch of the queries' widest window, and by the points'.
+  void start(Box box, double stretch_squared) {
+    box_ = box;
+    shrink_ = 1 / stretch_squared;
+    waiting_.assign(1, entry(tree_.tree().root()));
+  }
+
+  /// Offers `take` each waiting node within reach that `wanted` accepts, and then the children of
+  /// those that it refuses. It must take leaves.
+  template <class Wanted, class TakeNode>
+  void extend(double reach_squared, Wanted wanted, TakeNode take) {
+    stack_.swap(waiting_);
+    waiting_.clear();
+    const bool keeps_far_nodes = !is_compact(tree_.sources().kernel);
+    while (!stack_.empty()) {
+      const Entry top = stack_.back();
+      stack_.pop_back();
+      if (top.gap_squared > reach_squared || !wanted(top.node)) {
+        if (keeps_far_nodes && tree_.has_mass(top.node)) waiting_.push_back(top);
+      } else if (!take(top.node)) {
+        stack_.push_back(entry(top.node.right()));
+        stack_.push_back(entry(top.node.left()));
+      }
+    }
+  }
+
+  [[nodiscard]] const std::vector<Entry>& waiting() const { return waiting_; }
+
+ private:
+  [[nodiscard]] Entry entry(Node node) const {
+    const double gap = tree_.gap_squared(node, box_) * shrink_;
+    return {node,
+            tree_.sources().stretch == nullptr ? gap : gap / tree_.most_stretch_squared(node)};
+  }
+
+  const WeightedTree& tree_;
+  Box box_{};
+  double shrink_ = 1;
+  std::vector<Entry> waiting_, stack_;
+};
+
+/// What a tree over only some of the points lacks. Without `clearance_squared` it lacks nothing.
+struct Omitted {
+  std::vector<double> mass;
+  /// A lower bound on the squared distance from a query's coordinates to any point left out.
+  std::function<double(const double*)> clearance_squared;
+};
+
+}  // namespace kernfit

@@ -1,0 +1,240 @@
+#include "engines/window.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "simd/dispatch.hpp"
+
+namespace kernfit {
+namespace {
+
+/// Far from the data, squared distances agree to within their rounding while weights do not.
+constexpr double kMargin = 1 + 1e-13;
+
+}  // namespace
+
+Window::Window(const WeightedTree& points, const Omitted& omitted, const Queries& queries,
+               bool merges_ties)
+    : points_(points),
+      sources_(points.sources()),
+      omitted_(omitted),
+      queries_(queries),
+      merges_ties_(merges_ties),
+      dims_(sources_.dims()),
+      columns_(sources_.columns()),
+      frontier_(points),
+      tail_(columns_) {}
+
+bool Window::is_shifted() const {
+  return !is_compact(sources_.kernel) && sources_.kernel.variant != Variant::tail;
+}
+
+double Window::stretch_squared(size_t position) const {
+  return sources_.stretch == nullptr ? stretch_squared_ : points_.stretch_squared()[position];
+}
+
+Window::Member Window::member(const simd::Run& run, size_t i) const {
+  Member point{run.coordinates + i, run.values + i, run.stride, run.position + i, 0};
+  for (size_t c = 0; c < columns_; ++c) {
+    if (point.values[c * run.stride] != 0) point.level_weight = 1;
+  }
+  const size_t n_tables = sources_.tables.size();
+  for (size_t table = 0; table < n_tables; ++table) {
+    const auto code = static_cast<size_t>(points_.codes()[point.position * n_tables + table]);
+    point.level_weight *=
+        sources_.level_weight(table, queries_.codes[query_ * n_tables + table], code);
+  }
+  return point;
+}
+
+double Window::distance_squared(const Member& point) const {
+  const auto along = [&](size_t axis) {
+    return std::abs(point.x[axis * point.stride] - centre_[axis]);
+  };
+  return points_.distance_squared(along) / stretch_squared(point.position);
+}
+
+void Window::find_nearest(Node node) {
+  if (!points_.has_mass(node)) return;
+  if (node.is_leaf()) {
+    const simd::Run run = points_.points(node);
+    for (size_t i = 0; i < run.count; ++i) {
+      const Member point = member(run, i);
+      if (point.level_weight > 0 && point.position != own_)
+        nearest_squared_ = std::min(nearest_squared_, distance_squared(point));
+    }
+    return;
+  }
+  const auto entry = [&](Node child) {
+    const double gap = points_.gap_squared(child, {centre_, centre_});
+    return Frontier::Entry{child, gap / (stretch_squared_ * points_.most_stretch_squared(child))};
+  };
+  std::array children{entry(node.left()), entry(node.right())};
+  if (children[1].gap_squared < children[0].gap_squared) std::swap(children[0], children[1]);
+  for (const auto& child : children) {
+    if (child.gap_squared < nearest_squared_) find_nearest(child.node);
+  }
+}
+
+void Window::open(Row query, double tolerance) {
+  query_ = query;
+  centre_ = queries_.rows(&query, 0, 1, centre_space_);
+  own_ = queries_.leaves_out ? points_.positions()[queries_.own_row(query)] : kNoRow;
+  stretch_squared_ = queries_.stretch_squared.empty() ? 1 : queries_.stretch_squared[query];
+  members_.clear();
+  size_ = 0;
+  log_scale_ = depth_ = 0;
+  is_complete_ = true;
+  frontier_.start({centre_, centre_}, stretch_squared_);
+  if (is_compact(sources_.kernel)) return gather(kMargin);
+
+  nearest_squared_ = kInfinity;
+  find_nearest(points_.tree().root());
+  if (nearest_squared_ == kInfinity) {
+    is_complete_ = !omitted_.clearance_squared;
+    return;
+  }
+  depth_ = std::log(1 / tolerance) + 2;
+  gather(
+      distance_squared_at(sources_.kernel, depth_at(sources_.kernel, nearest_squared_) + depth_) *
+      kMargin);
+  reach_for(tolerance, false);
+}
+
+bool Window::deepen(double tolerance) {
+  return !is_compact(sources_.kernel) && size_ > 0 && reach_for(tolerance, true);
+}
+
+double Window::diameter() const {
+  const double depth = depth_at(sources_.kernel, nearest_squared_) + depth_;
+  return 2 * std::sqrt(distance_squared_at(sources_.kernel, depth) * stretch_squared_);
+}
+
+bool Window::reach_for(double tolerance, bool stops_at_news) {
+  const Kernel& kernel = sources_.kernel;
+  const double base = depth_at(kernel, nearest_squared_);
+  const size_t size_before = size_;
+  const double clearance =
+      omitted_.clearance_squared ? omitted_.clearance_squared(centre_) : kInfinity;
+  while (!(stops_at_news && size_ > size_before)) {
+    std::ranges::fill(tail_, 0);
+    for (const auto& [node, gap_squared] : frontier_.waiting()) {
+      const double depth = std::max(depth_at(kernel, gap_squared) - base, depth_);
+      const double weight = depth < kUnderflowDepth ? std::exp(-depth) : 0;
+      for (size_t c = 0; c < columns_; ++c) tail_[c] += weight * points_.mass(node)[c];
+    }
+    const double clear_depth = depth_at(kernel, clearance) / kMargin - base;
+    double excess = 0;
+    is_complete_ = true;
+    for (size_t c = 0; c < columns_; ++c) {
+      double allowed = 0;
+      for (size_t i = 0; i < size_; ++i) allowed += std::abs(weights()[i] * values(c)[i]);
+      allowed *= tolerance / 4;
+      if (tail_[c] > allowed) excess = std::max(excess, tail_[c] / allowed);
+      if (clear_depth < kUnderflowDepth && !(omitted_.mass[c] * std::exp(-clear_depth) <= allowed))
+        is_complete_ = false;
+    }
+    if (excess == 0) break;
+    depth_ += std::min(std::log(excess) + 1, depth_);
+    gather(distance_squared_at(kernel, base + depth_) * kMargin);
+  }
+  return size_ > size_before;
+}
+
+void Window::gather(double reach_squared) {
+  const Tree& tree = points_.tree();
+  frontier_.extend(
+      reach_squared, [&](Node node) { return points_.has_mass(node); },
+      [&](Node node) {
+        const bool holds_own = own_ >= Tree::begin(node) && own_ < tree.end(node);
+        const bool merges = merges_ties_ && !holds_own && sources_.is_stationary() &&
+                            std::equal(tree.low(node), tree.high(node), tree.high(node));
+        if (!merges && !node.is_leaf()) return false;
+        const simd::Run run = merges ? points_.proxies(node) : points_.points(node);
+        for (size_t i = 0; i < run.count; ++i) {
+          const Member point = member(run, i);
+          if (point.level_weight == 0 || (holds_own && point.position == own_)) continue;
+          if (!is_compact(sources_.kernel) || distance_squared(point) <= kMargin)
+            members_.push_back(point);
+        }
+        return true;
+      });
+  tabulate();
+}
+
+void Window::tabulate() {
+  size_ = members_.size();
+  stride_ = round_up(size_ + 1, simd::kLanes);
+  const size_t n_rows = 2 * dims_ + columns_ + 1;
+  table_.hold((n_rows + 1) * stride_);
+  double* weights = row(n_rows - 1);
+  double* stretch = row(n_rows);
+  for (size_t i = 0; i < size_; ++i) {
+    const Member& point = members_[i];
+    for (size_t axis = 0; axis < dims_; ++axis) {
+      const double x = row(axis)[i] = point.x[axis * point.stride];
+      row(dims_ + axis)[i] = (x - centre_[axis]) / sources_.bandwidth[axis];
+    }
+    for (size_t c = 0; c < columns_; ++c) row(2 * dims_ + c)[i] = point.values[c * point.stride];
+    stretch[i] = stretch_squared(point.position);
+  }
+  if (is_shifted()) {
+    weigh_shifted(weights);
+  } else {
+    simd::loops().weigh(sources_.kernel, dims_, u(0), stride_, size_, stretch, weights);
+  }
+
+  size_t kept = 0;
+  for (size_t i = 0; i < size_; ++i) {
+    weights[i] *= members_[i].level_weight;
+    if (weights[i] == 0) continue;
+    for (size_t k = 0; kept < i && k < n_rows; ++k) row(k)[kept] = row(k)[i];
+    members_[kept++] = members_[i];
+  }
+  members_.resize(size_ = kept);
+}
+
+/// -log(weight of i / weight of the anchor), from the difference of the two points themselves.
+double Window::depth_beyond(size_t i, size_t anchor) const {
+  const Kernel& kernel = sources_.kernel;
+  const auto depth = [&](size_t k) { return depth_at(kernel, distance_squared(members_[k])); };
+  if (sources_.stretch != nullptr) return depth(i) - depth(anchor);
+  double total = 0;
+  for (size_t axis = 0; axis < dims_; ++axis) {
+    const double here = u(axis)[i];
+    const double there = u(axis)[anchor];
+    const double squares = (x(axis)[i] - x(axis)[anchor]) * sources_.inverse[axis] * (here + there);
+    if (squares != 0)
+      total += kernel.metric == Metric::manhattan ? squares / (std::abs(here) + std::abs(there))
+                                                  : squares;
+  }
+  if (kernel.family == Family::gaussian) return kernel.outer * total / (2 * stretch_squared_);
+  if (kernel.metric == Metric::manhattan) return kernel.outer * total / std::sqrt(stretch_squared_);
+  return total == 0
+             ? 0
+             : square(kernel.outer) * total / (stretch_squared_ * (depth(i) + depth(anchor)));
+}
+
+void Window::weigh_shifted(double* weights) {
+  if (size_ == 0) return;
+  const Kernel& kernel = sources_.kernel;
+  size_t anchor = 0;
+  for (size_t i = 1; i < size_; ++i) anchor = depth_beyond(i, anchor) < 0 ? i : anchor;
+  log_scale_ = -depth_at(kernel, distance_squared(members_[anchor]));
+  for (size_t i = 0; i < size_; ++i) {
+    const double depth = depth_beyond(i, anchor);
+    weights[i] = depth < kUnderflowDepth ? std::exp(-depth) : 0;
+    if (kernel.variant != Variant::slope) continue;
+    const double stretch = stretch_squared(members_[i].position);
+    const double along = u(kernel.axis)[i];
+    double divisor = stretch;
+    if (kernel.family == Family::exponential) {
+      divisor = kernel.metric == Metric::manhattan
+                    ? std::abs(along) * std::sqrt(stretch)
+                    : std::sqrt(distance_squared(members_[i])) * stretch;
+    }
+    weights[i] *= divisor > 0 ? along / divisor : 0;
+  }
+}
+
+}  // namespace kernfit

@@ -1,0 +1,257 @@
+#include "fit/local_fit.hpp"
+
+#include <cmath>
+#include <stdexcept>
+
+#include "simd/dispatch.hpp"
+
+namespace kernfit {
+namespace {
+
+/// A kernel sum has to be this far above what underflow may hide, for the sake of the sums of y.
+constexpr double kAboveUnderflow = 1e100;
+
+Request request_for(size_t dims, const FitOptions& options, size_t power) {
+  const size_t extra = power == 1 ? 1 : 0;
+  Request request{
+      .terms = Terms(dims, 2 * options.degree + extra, options.degree + extra, power == 2),
+      .rtol = options.rtol,
+      .floor_per_mass = {0}};
+  request.floor_per_mass.insert(request.floor_per_mass.end(), options.y_floor.begin(),
+                                options.y_floor.end());
+  return request;
+}
+
+}  // namespace
+
+LocalFit::Prepared::Prepared(const Sources& sources, const FitOptions& options, size_t power)
+    : plan(sources, request_for(sources.dims(), options, power), options.is_reused) {
+  const Terms& terms = plan.request().terms;
+  const size_t n_basis = Terms::count_up_to(sources.dims(), options.degree);
+  for (size_t k = 0; k < n_basis * n_basis; ++k)
+    products.push_back(terms.product(k / n_basis, k % n_basis));
+  for (size_t k = 1; k <= power; ++k) {
+    for (size_t axis = 0; axis < sources.dims(); ++axis) {
+      for (size_t term = 0; term < terms.size(); ++term) {
+        Exponents exponents = terms.exponents(term);
+        exponents[axis] += static_cast<std::uint8_t>(k);
+        raised.at(k - 1).push_back(
+            terms.degrees()[term] <= 2 * options.degree ? terms.find(exponents) : 0);
+      }
+    }
+  }
+}
+
+LocalFit::LocalFit(Sources sources, FitOptions options)
+    : sources_(std::move(sources)),
+      options_(std::move(options)),
+      n_basis_(Terms::count_up_to(sources_.dims(), options_.degree)) {
+  Terms::count_up_to(sources_.dims(), 2 * options_.degree);
+  if (options_.y_floor.size() != sources_.n_values || options_.degree > 4) {
+    throw std::invalid_argument("a fit needs a floor for each column of y, and a degree up to 4");
+  }
+  sources_.leads_with_weights = true;
+}
+
+const LocalFit::Prepared& LocalFit::prepared(size_t power) const {
+  return prepared_.at(power).get(
+      [&] { return std::make_unique<Prepared>(sources_, options_, power); });
+}
+
+Solved LocalFit::solve(Block& block, size_t first_target, size_t n_targets) const {
+  return solve(prepared(0), block, first_target, n_targets);
+}
+
+Solved LocalFit::solve(const Prepared& prepared, Block& block, size_t first_target,
+                       size_t n_targets) const {
+  const Terms& terms = block.terms;
+  const size_t stride = block.stride;
+  const double per_constant = std::exp(-sources_.kernel.log_constant);
+  const size_t n_coefficients = sources_.n_values * n_basis_;
+  double* coefficients = block.scratch.hold((n_coefficients + n_basis_ + 1) * stride +
+                                            n_basis_ * (n_basis_ + 8) * simd::kLanes);
+  double* equivalent = coefficients + n_coefficients * stride;
+  double* doubt = equivalent + n_basis_ * stride;
+  simd::loops().solve({.lanes = block.count,
+                       .stride = stride,
+                       .columns = block.columns,
+                       .n_basis = n_basis_,
+                       .first_rest_row = terms.first_row(1),
+                       .n_rest_terms = terms.size(1),
+                       .products = prepared.products.data(),
+                       .degrees = terms.degrees().data(),
+                       .moments = block.moments.data(),
+                       .error = block.error.data(),
+                       .floor = block.floor.data(),
+                       .growth = block.growth.data(),
+                       .y_floor = options_.y_floor.data(),
+                       .ridge = options_.ridge > 0 ? options_.ridge * per_constant : 0,
+                       .rtol = options_.rtol,
+                       .first_target = first_target,
+                       .n_targets = n_targets,
+                       .coefficients = coefficients,
+                       .equivalent = equivalent,
+                       .doubt = doubt,
+                       .scratch = doubt + stride});
+
+  Solved solved{coefficients, equivalent, {}};
+  const double* mass = block.sums(0);
+  const double* error = block.errors(0);
+  const double trim =
+      !options_.trim ? -kInfinity : (*options_.trim > 0 ? *options_.trim * per_constant : 0);
+  const double least = kAboveUnderflow * block.underflow[0];
+  const double rtol = options_.rtol;
+  const auto degree = static_cast<std::int8_t>(options_.degree);
+  const auto is_sound = [&](size_t lane) {
+    return mass[lane] > least && error[lane] <= rtol * mass[lane];
+  };
+  solved.outcome.fill(degree);
+  const auto unusual = [&](size_t lane) {
+    return doubt[lane] + (mass[lane] - error[lane] > std::max(trim, least) ? 0.0 : 1.0) +
+           (error[lane] <= rtol * mass[lane] ? 0.0 : 1.0);
+  };
+  if (sum_of(block.count, unusual) == 0) return solved;
+  for (size_t lane = 0; lane < block.count; ++lane) {
+    std::int8_t& outcome = solved.outcome[lane];
+    if (mass[lane] == 0 && error[lane] == 0 && is_compact(sources_.kernel)) {
+      outcome = options_.trim ? kTrimmed : kEmpty;
+    } else if (is_sound(lane) && mass[lane] + error[lane] < trim) {
+      outcome = kTrimmed;
+    } else if (unusual(lane) != 0) {
+      outcome = kDoubtful;
+      block.missed.push_back(block.ids[lane]);
+    }
+  }
+  return solved;
+}
+
+std::int8_t LocalFit::fit_directly(WindowFit& fit, Window& window, Row query) const {
+  if (!fit.fit(window, query)) return options_.trim ? kTrimmed : kEmpty;
+  // A sum that equals the threshold is trimmed, whichever way its logarithm rounds.
+  if (options_.trim && fit.log_mass() <= std::log(*options_.trim) + 1e-14) return kTrimmed;
+  return static_cast<std::int8_t>(fit.degree());
+}
+
+void LocalFit::fit(const Queries& queries, const FitOutput& out, Team& team) const {
+  const size_t power =
+      out.sensitivity != nullptr ? 2 : (out.slope != nullptr && options_.degree == 0 ? 1 : 0);
+  if (power > 0 && sources_.kernel.family != Family::gaussian) {
+    throw std::invalid_argument("only the Gaussian's moments give a fit's derivatives");
+  }
+  const Prepared& sums = prepared(power);
+  const auto make_redo = [&] {
+    return [&, fit = window_fit()](Window& window, Row query) mutable {
+      write_directly(fit, window, query, out);
+    };
+  };
+  sums.plan.run(
+      queries,
+      {.take = [&](Block& block) { write(sums, queries, block, out); }, .make_redo = make_redo},
+      team);
+}
+
+void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& block,
+                     const FitOutput& out) const {
+  const size_t dims = sources_.dims();
+  const size_t columns = sources_.n_values;
+  const size_t count = block.count;
+  const Row* ids = block.ids.data();
+  const bool has_local_slopes = out.slope != nullptr && options_.degree > 0;
+  const Solved solved = solve(prepared, block, 0, has_local_slopes ? dims + 1 : 1);
+  for (size_t c = 0; c < columns; ++c) {
+    const double* coefficients = solved.coefficients + c * n_basis_ * block.stride;
+    for (size_t lane = 0; lane < count; ++lane)
+      out.value[ids[lane] * columns + c] = coefficients[lane];
+    for (size_t axis = 0; has_local_slopes && axis < dims; ++axis) {
+      for (size_t lane = 0; lane < count; ++lane) {
+        out.slope[(ids[lane] * dims + axis) * columns + c] =
+            coefficients[(axis + 1) * block.stride + lane] * sources_.inverse[axis];
+      }
+    }
+  }
+  if (out.slope != nullptr && !has_local_slopes)
+    write_responses(prepared, queries, block, solved, 1, out.slope);
+  if (out.sensitivity != nullptr)
+    write_responses(prepared, queries, block, solved, 2, out.sensitivity);
+  if (out.log_mass != nullptr) {
+    double* mass = block.sums(0);
+    simd::loops().log(mass, count);
+    for (size_t lane = 0; lane < count; ++lane) {
+      out.log_mass[ids[lane]] = mass[lane] + sources_.kernel.log_constant;
+      out.leverage[ids[lane]] = solved.equivalent[lane];
+    }
+  }
+  std::int8_t* degrees = out.degree;
+  for (size_t lane = 0; lane < count; ++lane) {
+    degrees[ids[lane]] = solved.outcome[lane];
+    if (solved.outcome[lane] < 0) write_nothing(ids[lane], solved.outcome[lane], out);
+  }
+}
+
+/// The Gaussian's derivative in q is K u, and in log h it is K u^2. The fit then changes by the
+/// equivalent kernel times that, times the residuals: g'(moments of y - moments times beta).
+void LocalFit::write_responses(const Prepared& prepared, const Queries& queries, Block& block,
+                               const Solved& solved, size_t power, double* out) const {
+  const size_t dims = sources_.dims();
+  const size_t columns = sources_.n_values;
+  const size_t stride = block.stride;
+  const size_t count = block.count;
+  std::array<double, simd::kStage> total;     // NOLINT(*-member-init)
+  std::array<double, simd::kStage> residual;  // NOLINT(*-member-init)
+  for (size_t k = 0; k < dims * columns; ++k) {
+    const size_t c = k % columns;
+    const size_t* raised = &prepared.raised.at(power - 1)[k / columns * block.terms.size()];
+    std::fill_n(total.begin(), count, 0.0);
+    for (size_t a = 0; a < n_basis_; ++a) {
+      std::copy_n(block.sums(c + 1) + raised[a] * stride, count, residual.begin());
+      for (size_t b = 0; b < n_basis_; ++b) {
+        const double* moment = block.sums(0) + raised[prepared.products[a * n_basis_ + b]] * stride;
+        const double* beta = solved.coefficients + (c * n_basis_ + b) * stride;
+        for (size_t lane = 0; lane < count; ++lane) residual[lane] -= beta[lane] * moment[lane];
+      }
+      for (size_t lane = 0; lane < count; ++lane)
+        total[lane] += solved.equivalent[a * stride + lane] * residual[lane];
+    }
+    const double scale = power == 1 ? sources_.inverse[k / columns] : 1;
+    for (size_t lane = 0; lane < count; ++lane) {
+      const Row query = block.ids[lane];
+      out[query * dims * columns + k] =
+          total[lane] *
+          (queries.stretch_squared.empty() ? scale : scale / queries.stretch_squared[query]);
+    }
+  }
+}
+
+void LocalFit::write_nothing(Row query, std::int8_t outcome, const FitOutput& out) const {
+  const size_t columns = sources_.n_values;
+  const size_t size = sources_.dims() * columns;
+  const bool is_zero = outcome == kEmpty && options_.ridge > 0;
+  const double fill = is_zero ? 0 : kNan;
+  out.degree[query] = is_zero ? std::int8_t{0} : outcome;
+  std::fill_n(out.value + query * columns, columns, fill);
+  if (out.leverage != nullptr)
+    out.leverage[query] = is_zero ? std::exp(sources_.kernel.log_constant) / options_.ridge : kNan;
+  if (out.slope != nullptr) std::fill_n(out.slope + query * size, size, fill);
+  if (out.sensitivity != nullptr) std::fill_n(out.sensitivity + query * size, size, fill);
+}
+
+void LocalFit::write_directly(WindowFit& fit, Window& window, Row query,
+                              const FitOutput& out) const {
+  const std::int8_t outcome = out.degree[query] = fit_directly(fit, window, query);
+  if (out.log_mass != nullptr)
+    out.log_mass[query] = window.size() == 0 ? -kInfinity : fit.log_mass();
+  if (outcome < 0) return write_nothing(query, outcome, out);
+  if (out.leverage != nullptr) out.leverage[query] = fit.leverage();
+  const size_t dims = sources_.dims();
+  const size_t columns = sources_.n_values;
+  for (size_t c = 0; c < columns; ++c) {
+    out.value[query * columns + c] = fit.value(c + 1);
+    for (size_t axis = 0; axis < dims; ++axis) {
+      const size_t place = (query * dims + axis) * columns + c;
+      if (out.slope != nullptr) out.slope[place] = fit.slope(axis) * sources_.inverse[axis];
+      if (out.sensitivity != nullptr) out.sensitivity[place] = fit.sensitivity(axis);
+    }
+  }
+}
+
+}  // namespace kernfit

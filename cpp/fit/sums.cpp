@@ -1,0 +1,147 @@
+#include "fit/sums.hpp"
+
+#include <cmath>
+
+#include "simd/dispatch.hpp"
+
+namespace kernfit {
+namespace {
+
+/// value * exp(log_factor), where the exponential alone may be out of range.
+double scaled(double value, double log_factor) {
+  if (std::abs(log_factor) < 600) return value * std::exp(log_factor);
+  return value == 0 ? 0 : std::copysign(std::exp(std::log(std::abs(value)) + log_factor), value);
+}
+
+}  // namespace
+
+Sums::Sums(const Sources& sources, size_t order, double log_factor, double rtol, double atol,
+           bool is_reused)
+    : plan_(sources,
+            {.terms = Terms(sources.dims(), order, order), .rtol = rtol, .floor_per_mass = {}},
+            is_reused),
+      log_factor_(log_factor + sources.kernel.log_constant),
+      atol_(atol) {}
+
+void Sums::check(Block& block, double atol, bool may_underflow) const {
+  // Moment k is held to rtol times 3^k times the absolute sum.
+  double growth = 1;
+  for (size_t k = 1; k < block.growth.size(); ++k)
+    growth = std::max(growth, block.growth[k] / std::pow(3, real(k)));
+  // The rest of rtol is for the kernel's own rounding.
+  const double rtol = 0.9 * plan_.request().rtol;
+  const size_t first_missed = block.missed.size();
+  for (size_t c = 0; c < block.columns; ++c) {
+    const double* errors = block.errors(c);
+    const double* floors = block.floors(c);
+    const double underflow = block.underflow[c];
+    const auto misses = [&](size_t lane) {
+      const double lost = may_underflow && floors[lane] == 0 ? 0 : underflow;
+      return errors[lane] * growth + lost <= rtol * floors[lane] + atol ? 0.0 : 1.0;
+    };
+    if (sum_of(block.count, misses) == 0) continue;
+    for (size_t lane = 0; lane < block.count; ++lane) {
+      if (misses(lane) > 0) block.missed.push_back(block.ids[lane]);
+    }
+  }
+  const auto added = std::ranges::subrange(
+      block.missed.begin() + static_cast<std::ptrdiff_t>(first_missed), block.missed.end());
+  std::ranges::sort(added);
+  block.missed.erase(std::ranges::unique(added).begin(), block.missed.end());
+}
+
+template <class Write>
+auto Sums::redo_with(Write write) const {
+  return [this, write] {
+    return [this, write, sums = std::vector<double>(), monomials = std::vector<double>(n_terms()),
+            u = std::vector<double>(plan_.sources().dims())](Window& window, Row query) mutable {
+      const Request& request = plan_.request();
+      // The tail weighs more in higher moments, and in a slope.
+      const size_t extra =
+          request.terms.order() + (plan_.sources().kernel.variant == Variant::plain ? 0 : 2);
+      window.open(query, request.rtol / std::pow(10, real(extra)));
+      sums.assign(n_terms() * columns(), 0);
+      for (size_t c = 0; c < columns(); ++c)
+        sums[c] = dot(window.weights(), window.values(c), window.size());
+      for (size_t i = 0; n_terms() > 1 && i < window.size(); ++i) {
+        for (size_t axis = 0; axis < u.size(); ++axis) u[axis] = window.u(axis)[i];
+        request.terms.evaluate(u.data(), n_terms(), monomials.data());
+        for (size_t c = 0; c < columns(); ++c) {
+          const double value = window.weights()[i] * window.values(c)[i];
+          for (size_t term = 1; term < n_terms(); ++term)
+            sums[term * columns() + c] += value * monomials[term];
+        }
+      }
+      write(query, sums, window.log_scale() + log_factor_);
+    };
+  };
+}
+
+void Sums::plain(const Queries& queries, std::optional<double> atol, double* out,
+                 Team& team) const {
+  const size_t n_columns = columns();
+  const double raw_atol = scaled(atol.value_or(atol_), -log_factor_);
+  const bool is_in_range = std::abs(log_factor_) < 600;
+  const double factor = std::exp(log_factor_);
+  // A sum of values that are not negative is not negative, whatever the error within atol.
+  const double least =
+      plan_.sources().n_values == 0 && plan_.sources().kernel.variant == Variant::plain
+          ? 0
+          : -kInfinity;
+  const auto take = [&](Block& block) {
+    check(block, raw_atol, log_factor_ < 10);
+    for (size_t c = 0; c < n_columns; ++c) {
+      double* sums = block.sums(c);
+      for (size_t lane = 0; !is_in_range && lane < block.count; ++lane)
+        sums[lane] = scaled(sums[lane], log_factor_);
+      const double scale = is_in_range ? factor : 1;
+      const Row* ids = block.ids.data();
+      for (size_t lane = 0, count = block.count; lane < count; ++lane)
+        out[ids[lane] * n_columns + c] = std::max(sums[lane] * scale, least);
+    }
+  };
+  const auto write = [&](Row query, const std::vector<double>& sums, double log_scale) {
+    for (size_t c = 0; c < n_columns; ++c) out[query * n_columns + c] = scaled(sums[c], log_scale);
+  };
+  plan_.run(queries, {.take = take, .make_redo = redo_with(write), .atol = raw_atol}, team);
+}
+
+void Sums::log(const Queries& queries, double* out, Team& team) const {
+  const size_t n_columns = columns();
+  const auto take = [&](Block& block) {
+    check(block, 0, false);
+    for (size_t c = 0; c < n_columns; ++c) {
+      double* sums = block.sums(c);
+      simd::loops().log(sums, block.count);
+      for (size_t lane = 0; lane < block.count; ++lane)
+        out[block.ids[lane] * n_columns + c] = sums[lane] + log_factor_;
+    }
+  };
+  const auto write = [&](Row query, const std::vector<double>& sums, double log_scale) {
+    for (size_t c = 0; c < n_columns; ++c)
+      out[query * n_columns + c] = std::log(sums[c]) + log_scale;
+  };
+  plan_.run(queries, {.take = take, .make_redo = redo_with(write)}, team);
+}
+
+void Sums::moments(const Queries& queries, double* out, double* log_scale, Team& team) const {
+  const size_t size = n_terms() * columns();
+  const auto take = [&](Block& block) {
+    check(block, 0, false);
+    for (size_t lane = 0; lane < block.count; ++lane) {
+      double* next = out + block.ids[lane] * size;
+      for (size_t term = 0; term < n_terms(); ++term) {
+        for (size_t c = 0; c < block.columns; ++c)
+          *next++ = block.sums(c)[term * block.stride + lane];
+      }
+      log_scale[block.ids[lane]] = log_factor_;
+    }
+  };
+  const auto write = [&](Row query, const std::vector<double>& sums, double scale) {
+    std::ranges::copy(sums, out + query * size);
+    log_scale[query] = scale;
+  };
+  plan_.run(queries, {.take = take, .make_redo = redo_with(write)}, team);
+}
+
+}  // namespace kernfit

@@ -1,0 +1,131 @@
+#include "fit/variance.hpp"
+
+#include <cmath>
+#include <stdexcept>
+
+namespace kernfit {
+namespace {
+
+/// A standard error needs far fewer digits than the fit that it describes.
+constexpr double kTolerance = 1e-6;
+
+Sources with_noise(Sources sources, const double* noise, size_t columns, bool is_squared) {
+  sources.values = noise;
+  sources.n_values = columns;
+  sources.squares_weights = true;
+  sources.leads_with_weights = !is_squared;
+  sources.squares_levels = is_squared;
+  if (is_squared) sources.kernel = squared(sources.kernel);
+  return sources;
+}
+
+}  // namespace
+
+Variance::Variance(const LocalFit& fit, const double* noise, size_t columns)
+    : fit_(fit),
+      squared_(
+          with_noise(fit.sources(), noise, columns, true),
+          {.terms = Terms(fit.sources().dims(), 2 * fit.options().degree, 2 * fit.options().degree),
+           .rtol = kTolerance / (fit.options().degree == 0 ? 10 : 300),
+           .floor_per_mass = {}},
+          fit.options().is_reused),
+      direct_(
+          with_noise(fit.sources(), noise, columns, false),
+          {.terms = Terms(fit.sources().dims(), 0, 0), .rtol = kTolerance, .floor_per_mass = {}},
+          false) {
+  const size_t n_basis = fit.n_basis();
+  for (size_t k = 0; k < n_basis * n_basis; ++k)
+    products_.push_back(squared_.request().terms.product(k / n_basis, k % n_basis));
+}
+
+void Variance::compute(const Queries& queries, size_t target, double* out, Team& team) const {
+  const Sources& sources = fit_.sources();
+  if (target > sources.dims() || (target > 0 && fit_.options().degree == 0)) {
+    throw std::invalid_argument("the variance of a slope needs a continuous column and a degree");
+  }
+  const size_t n_basis = fit_.n_basis();
+  const size_t n_columns = columns();
+  const double unit = target == 0 ? 1 : sources.inverse[target - 1];
+
+  // Both passes leave the queries that they miss to one direct pass at the end.
+  Buffer<double> equivalent(queries.size * n_basis);
+  Buffer<char> is_direct(queries.size, 0);
+  const auto defer = [&](Row query) { is_direct[query] = 1; };
+  const auto keep = [&](Block& block) {
+    const Solved solved = fit_.solve(block, target, 1);
+    for (size_t lane = 0; lane < block.count; ++lane) {
+      const std::int8_t outcome = solved.outcome[lane];
+      const double nothing = outcome == kEmpty && fit_.options().ridge > 0 ? 0 : kNan;
+      for (size_t a = 0; a < n_basis; ++a) {
+        equivalent[block.ids[lane] * n_basis + a] =
+            outcome < 0 ? nothing : unit * solved.equivalent[a * block.stride + lane];
+      }
+    }
+  };
+  for (const Row query : fit_.plan().run(queries, {.take = keep}, team)) defer(query);
+  const auto take = [&](Block& block) { finish(block, equivalent.data(), out); };
+  for (const Row query : squared_.run(queries, {.take = take}, team)) defer(query);
+
+  std::vector<Row> ids;
+  for (Row query = 0; query < queries.size; ++query) {
+    if (is_direct[query] != 0) ids.push_back(query);
+  }
+  const auto make_redo = [&] {
+    return [&, fit = fit_.window_fit()](Window& window, Row query) mutable {
+      const std::int8_t outcome = fit_.fit_directly(fit, window, query);
+      const double* weights = outcome < 0 ? nullptr : fit.smoother(target);
+      const double nothing = outcome == kEmpty && fit_.options().ridge > 0 ? 0 : kNan;
+      for (size_t c = 0; c < n_columns; ++c) {
+        // A weight per unit of w also serves the tied points that the window has merged.
+        out[query * n_columns + c] =
+            weights == nullptr ? nothing : sum_of(window.size(), [&](size_t i) {
+              return square(unit * weights[i] / window.values(0)[i]) * window.values(c + 1)[i];
+            });
+      }
+    };
+  };
+  direct_.redo(queries, std::move(ids), {.take = {}, .make_redo = make_redo}, team);
+}
+
+void Variance::finish(Block& block, const double* equivalent, double* out) const {
+  const size_t n_basis = fit_.n_basis();
+  const size_t count = block.count;
+  const size_t stride = block.stride;
+  double* g = block.scratch.hold((n_basis + 3) * stride);
+  double* variance = g + n_basis * stride;
+  double* growth = variance + stride;
+  double* doubt = growth + stride;
+  for (size_t lane = 0; lane < count; ++lane) {
+    for (size_t a = 0; a < n_basis; ++a)
+      g[a * stride + lane] = equivalent[block.ids[lane] * n_basis + a];
+    doubt[lane] = 0;
+  }
+  for (size_t c = 0; c < block.columns; ++c) {
+    std::fill_n(variance, 2 * stride, 0.0);
+    for (size_t a = 0; a < n_basis; ++a) {
+      for (size_t b = 0; b <= a; ++b) {
+        const size_t term = products_[a * n_basis + b];
+        const double* moment = block.sums(c) + term * stride;
+        const double both_ways = a == b ? 1 : 2;
+        const double term_growth = block.growth[block.terms.degrees()[term]];
+        for (size_t lane = 0; lane < count; ++lane) {
+          const double product = both_ways * g[a * stride + lane] * g[b * stride + lane];
+          variance[lane] += product * moment[lane];
+          growth[lane] += std::abs(product) * term_growth;
+        }
+      }
+    }
+    for (size_t lane = 0; lane < count; ++lane) {
+      const double error = growth[lane] * (block.errors(c)[lane] + block.underflow[c]);
+      doubt[lane] +=
+          std::isnan(g[lane]) || (error <= kTolerance * variance[lane] && error < kInfinity) ? 0
+                                                                                             : 1;
+      out[block.ids[lane] * block.columns + c] = variance[lane];
+    }
+  }
+  for (size_t lane = 0; lane < count; ++lane) {
+    if (doubt[lane] > 0) block.missed.push_back(block.ids[lane]);
+  }
+}
+
+}  // namespace kernfit

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "fit/local_fit.hpp"
+
+namespace kernfit {
+
+/// sum_i l_i^2 noise_i for a fit's weights l: its equivalent kernel g, then g' Q g with the
+/// moments Q of the squared kernel. `fit` and `noise` (by row) must outlive it.
+class Variance {
+ public:
+  Variance(const LocalFit& fit, const double* noise, size_t columns);
+
+  [[nodiscard]] size_t columns() const { return squared_.sources().n_values; }
+
+  /// For the value (target 0) or the slope along axis target - 1. NaN where that is not defined.
+  void compute(const Queries& queries, size_t target, double* out, Team& team) const;
+
+ private:
+  void finish(Block& block, const double* equivalent, double* out) const;
+
+  const LocalFit& fit_;
+  Plan squared_;
+  /// The weights beside the noise, for the direct fit.
+  Plan direct_;
+  std::vector<size_t> products_;
+};
+
+}  // namespace kernfit

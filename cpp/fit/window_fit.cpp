@@ -1,0 +1,167 @@
+#include "fit/window_fit.hpp"
+
+#include <cmath>
+
+namespace kernfit {
+namespace {
+
+/// A term of which less than this share is independent of the earlier ones counts as dependent.
+/// Roundings then reach the fit magnified by its inverse at most, which keeps them below 1e-9.
+constexpr double kRankThreshold = 1e-7;
+
+}  // namespace
+
+WindowFit::WindowFit(size_t dims, size_t degree, double ridge, double rtol)
+    : dims_(dims),
+      full_degree_(degree),
+      ridge_(ridge),
+      rtol_(rtol),
+      basis_(dims, degree, degree),
+      scales_(dims),
+      query_(dims) {}
+
+bool WindowFit::fit(Window& window, Row query) {
+  window_ = &window;
+  window.open(query, rtol_ / (full_degree_ > 0 ? 1e4 : 1e2));
+  if (window.size() == 0) return false;
+  do {
+    factor();
+  } while (full_degree_ > 0 && window.deepen(rtol_ / amplification()));
+
+  for (degree_ = full_degree_; !at_query(0, at_value_);) --degree_;
+  shrink_ = ridge_ == 0 ? 1 : 1 / (1 + std::exp(std::log(ridge_) - log_mass_));
+  return true;
+}
+
+void WindowFit::factor() {
+  const Window& window = *window_;
+  const size_t size = size_ = window.size();
+  degree_ = full_degree_;
+  roots_.resize(size);
+  for (size_t i = 0; i < size; ++i)
+    roots_[i] = std::sqrt(window.weights()[i]) * std::sqrt(window.values(0)[i]);
+  anchor_ = static_cast<size_t>(std::ranges::max_element(roots_) - roots_.begin());
+  const double largest = roots_[anchor_];
+  for (double& root : roots_) root /= largest;
+  mass_ = dot(roots_.data(), roots_.data(), size);
+  log_mass_ = std::log(mass_) + 2 * std::log(largest) + window.log_scale() +
+              window.sources().kernel.log_constant;
+
+  // Going by way of the heaviest point makes ties with it exactly 0.
+  z_.resize(dims_ * size);
+  for (size_t axis = 0; full_degree_ > 0 && axis < dims_; ++axis) {
+    const double* x = window.x(axis);
+    double* z = &z_[axis * size];
+    for (size_t i = 0; i < size; ++i) z[i] = x[i] - x[anchor_];
+    const auto [low, high] = range_of(z, size);
+    const double unit = high > low ? high - low : window.sources().bandwidth[axis];
+    const double mean =
+        sum_of(size, [&](size_t i) { return square(roots_[i]) * (z[i] / unit); }) / mass_;
+    for (size_t i = 0; i < size; ++i) z[i] = z[i] / unit - mean;
+    query_[axis] = (window.centre()[axis] - x[anchor_]) / unit - mean;
+    scales_[axis] = window.sources().bandwidth[axis] / unit;
+  }
+  matrix_.resize(basis_.size() * size);
+  std::ranges::copy(roots_, matrix_.begin());
+  for (size_t term = 1; term < basis_.size(); ++term) {
+    const double* parent = &matrix_[basis_.parents()[term] * size];
+    const double* z = &z_[basis_.axes()[term] * size];
+    for (size_t i = 0; i < size; ++i) matrix_[term * size + i] = parent[i] * z[i];
+  }
+  orthogonal_.factor(matrix_.data(), size, basis_.size(), kRankThreshold);
+}
+
+bool WindowFit::at_query(size_t target, std::vector<double>& out) {
+  const size_t count = n_basis();
+  out.resize(count);
+  basis_.evaluate(query_.data(), count, out.data());
+  for (size_t term = count; target > 0 && term-- > 0;) {
+    Exponents lower = basis_.exponents(term);
+    const double power = lower[target - 1]--;
+    out[term] = power == 0 ? 0 : power * out[basis_.find(lower)] * scales_[target - 1];
+  }
+  for (size_t k = 0; k < count; ++k) {
+    double size = std::abs(out[k]) + (target == 0 ? orthogonal_.length(k) / std::sqrt(mass_) : 0);
+    for (size_t j = 0; j < k; ++j) {
+      out[k] -= orthogonal_.part(j, k) * out[j];
+      size += std::abs(orthogonal_.part(j, k) * out[j]);
+    }
+    // A dependent term's residual polynomial is 0 on the window, and has to be so here as well.
+    if (orthogonal_.is_dependent(k) && !(std::abs(out[k]) <= kRankThreshold * size)) return false;
+    out[k] = orthogonal_.is_dependent(k) ? 0 : out[k] / orthogonal_.remainder(k);
+  }
+  return true;
+}
+
+/// A bound on the fit's change per share of weight that the next points out would bring.
+double WindowFit::amplification() const {
+  std::vector<double> bounds(basis_.size());
+  std::vector<double> reach(dims_);
+  for (size_t axis = 0; axis < dims_; ++axis) reach[axis] = window_->diameter() * scales_[axis];
+  basis_.evaluate(reach.data(), bounds.size(), bounds.data());
+  for (size_t k = 0; k < bounds.size(); ++k) {
+    for (size_t j = 0; j < k; ++j) bounds[k] += std::abs(orthogonal_.part(j, k)) * bounds[j];
+    const double remainder =
+        std::max(orthogonal_.remainder(k), kRankThreshold * orthogonal_.length(k));
+    if (!(remainder > 0)) return kInfinity;
+    bounds[k] /= remainder;
+  }
+  return mass_ * dot(bounds.data(), bounds.data(), bounds.size());
+}
+
+double WindowFit::leverage() const {
+  const double log_peak = window_->sources().kernel.log_constant;
+  const double log_norm =
+      std::log(mass_ * dot(at_value_.data(), at_value_.data(), at_value_.size()));
+  return ridge_ > 0 ? std::exp(log_peak) / (ridge_ + std::exp(log_mass_))
+                    : std::exp(log_norm + log_peak - log_mass_);
+}
+
+const double* WindowFit::smoother(size_t target) {
+  if (target > 0 && (degree_ == 0 || !at_query(target, at_other_))) return nullptr;
+  const std::vector<double>& at = target == 0 ? at_value_ : at_other_;
+  smoother_.assign(size_, 0);
+  for (size_t k = 0; k < at.size(); ++k) {
+    for (size_t i = 0; i < size_; ++i) smoother_[i] += at[k] * matrix_[k * size_ + i];
+  }
+  for (size_t i = 0; i < size_; ++i) smoother_[i] *= roots_[i] * shrink_;
+  return smoother_.data();
+}
+
+double WindowFit::value(size_t column) {
+  const auto y = [&](size_t i) { return window_->values(column)[i] / window_->values(0)[i]; };
+  const double centre = y(anchor_);
+  residuals_.resize(size_);
+  for (size_t i = 0; i < size_; ++i) residuals_[i] = roots_[i] * (y(i) - centre);
+  amounts_.resize(at_value_.size());
+  orthogonal_.project(residuals_.data(), amounts_.size(), amounts_.data());
+  mean_ = centre + dot(amounts_.data(), at_value_.data(), amounts_.size());
+  return shrink_ * mean_;
+}
+
+double WindowFit::slope(size_t axis) {
+  if (full_degree_ == 0) return response(axis, 1);
+  if (degree_ == 0 || !at_query(axis + 1, at_other_)) return kNan;
+  return dot(amounts_.data(), at_other_.data(), amounts_.size());
+}
+
+double WindowFit::sensitivity(size_t axis) { return response(axis, 2); }
+
+double WindowFit::response(size_t axis, int power) {
+  const double* weights = smoother(0);
+  const double* u = window_->u(axis);
+  const double* x = window_->x(axis);
+  // The weighted residuals add up to 0, so the change may be taken relative to the heaviest point.
+  const double through_residuals = sum_of(size_, [&](size_t i) {
+    const double change = (x[i] - x[anchor_]) * window_->sources().inverse[axis] *
+                          (power == 1 ? 1 : u[i] + u[anchor_]);
+    return roots_[i] > 0 ? weights[i] * change * (residuals_[i] / roots_[i]) : 0;
+  });
+  const double through_ridge =
+      ridge_ == 0 ? 0 : (1 - shrink_) * mean_ * sum_of(size_, [&](size_t i) {
+                          return weights[i] * (power == 1 ? u[i] : square(u[i]));
+                        });
+  return (through_residuals + through_ridge) / window_->stretch_squared();
+}
+
+}  // namespace kernfit

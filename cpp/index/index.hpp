@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "index/tree.hpp"
+
+namespace kernfit {
+
+/// A private copy of the points, by row, and the tree over them once some sum has needed it.
+/// Safe to use from many threads.
+class Index {
+ public:
+  Index(const double* rows, size_t size, size_t dims, Team& team);
+
+  /// Shares the points, but not the tree.
+  Index(const Index& other)
+      : size_(other.size_),
+        dims_(other.dims_),
+        points_(other.points_),
+        low_(other.low_),
+        high_(other.high_),
+        is_finite_(other.is_finite_) {}
+
+  [[nodiscard]] size_t size() const { return size_; }
+  [[nodiscard]] size_t dims() const { return dims_; }
+  [[nodiscard]] const double* row(size_t i) const { return points_->data() + i * dims_; }
+  [[nodiscard]] const std::vector<double>& low() const { return low_; }
+  [[nodiscard]] const std::vector<double>& high() const { return high_; }
+  [[nodiscard]] bool is_finite() const { return is_finite_; }
+
+  /// One tree serves every bandwidth whose columns are in about the same proportion.
+  std::shared_ptr<const Tree> tree(const std::vector<double>& bandwidth, Team& team) const;
+  [[nodiscard]] bool has_tree(const std::vector<double>& bandwidth) const;
+
+ private:
+  size_t size_, dims_;
+  std::shared_ptr<Buffer<double>> points_;
+  std::vector<double> low_, high_;
+  bool is_finite_ = true;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<double> tree_scale_;
+  mutable std::shared_ptr<const Tree> tree_;
+};
+
+/// The scale of a Tree for this bandwidth: the columns' proportions, as powers of two.
+std::vector<double> tree_scale(const std::vector<double>& bandwidth);
+
+/// Row k of an even sample of `count` from `size` rows, jittered so that no period hides in it.
+inline size_t sampled_row(size_t k, size_t count, size_t size) {
+  const size_t first = k * size / count;
+  const std::uint64_t noise = (k + 1) * 0x9E3779B97F4A7C15U >> 32U;
+  return first + static_cast<size_t>(noise * ((k + 1) * size / count - first) >> 32U);
+}
+
+}  // namespace kernfit

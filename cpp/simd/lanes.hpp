@@ -1,0 +1,132 @@
+#pragma once
+
+/// Vectors for the loops. Like every header that only loops.cpp includes, it has internal linkage.
+
+#include <utility>
+#include <xsimd/xsimd.hpp>
+
+#include "simd/loops.hpp"
+
+#ifdef _MSC_VER
+#define KERNFIT_INLINE __forceinline
+#define KERNFIT_LAMBDA_INLINE [[msvc::forceinline]]
+#else
+#define KERNFIT_INLINE inline __attribute__((always_inline))
+#define KERNFIT_LAMBDA_INLINE __attribute__((always_inline))
+#endif
+
+namespace kernfit::simd {
+namespace {
+
+using Batch = xsimd::batch<double>;
+constexpr size_t kWidth = Batch::size;
+constexpr bool kIsArm = XSIMD_WITH_NEON64;
+constexpr bool kHasFma = kWidth > 2 || kIsArm;
+constexpr const char* kName = kWidth == 8   ? "avx512"
+                              : kWidth == 4 ? "avx2"
+                              : kIsArm      ? "neon"
+                                            : "baseline";
+
+/// Calls `body(k)` for k below Count, unrolled, so that arrays indexed by k stay in registers.
+template <size_t Count, class Body>
+KERNFIT_INLINE void unrolled(Body body) {
+  [&]<size_t... K>(std::index_sequence<K...>)
+      KERNFIT_LAMBDA_INLINE { (body(K), ...); }(std::make_index_sequence<Count>{});
+}
+
+/// Several vectors worked on together, which hides the latency of each operation.
+template <size_t Count>
+struct Vectors {
+  static constexpr size_t kSize = Count * kWidth;
+  Batch part[Count];
+
+  template <class Make>
+  static KERNFIT_INLINE Vectors from(Make make) {
+    Vectors result;
+    unrolled<Count>([&](size_t k) KERNFIT_LAMBDA_INLINE { result.part[k] = make(k); });
+    return result;
+  }
+  static KERNFIT_INLINE Vectors all(double value) {
+    return from([&](size_t) KERNFIT_LAMBDA_INLINE { return Batch(value); });
+  }
+  static KERNFIT_INLINE Vectors load(const double* data) {
+    return from([&](size_t k)
+                    KERNFIT_LAMBDA_INLINE { return Batch::load_unaligned(data + k * kWidth); });
+  }
+  KERNFIT_INLINE void store(double* data) const {
+    unrolled<Count>([&](size_t k)
+                        KERNFIT_LAMBDA_INLINE { part[k].store_unaligned(data + k * kWidth); });
+  }
+};
+
+template <size_t Count>
+KERNFIT_INLINE Batch part_of(const Vectors<Count>& x, size_t k) {
+  return x.part[k];
+}
+KERNFIT_INLINE Batch part_of(double x, size_t /*k*/) { return {x}; }
+
+/// Defines `name` on Vectors; later arguments may be numbers. `a`, `b` and `c` are their parts.
+#define KERNFIT_PARTWISE(name, expression)                                              \
+  template <size_t Count, class B = double, class C = double>                           \
+  KERNFIT_INLINE Vectors<Count> name(const Vectors<Count>& x, const B& y = 0.0,         \
+                                     const C& z = 0.0) {                                \
+    return Vectors<Count>::from([&](size_t k) KERNFIT_LAMBDA_INLINE {                   \
+      [[maybe_unused]] const Batch a = x.part[k], b = part_of(y, k), c = part_of(z, k); \
+      return (expression);                                                              \
+    });                                                                                 \
+  }
+KERNFIT_PARTWISE(plus, a + b)
+KERNFIT_PARTWISE(minus, a - b)
+KERNFIT_PARTWISE(times, (a * b))
+KERNFIT_PARTWISE(over, a / b)
+KERNFIT_PARTWISE(taken_from, b - a)
+KERNFIT_PARTWISE(fma, xsimd::fma(a, b, c))
+KERNFIT_PARTWISE(fnma, xsimd::fnma(a, b, c))
+KERNFIT_PARTWISE(max, xsimd::max(a, b))
+KERNFIT_PARTWISE(min, xsimd::min(a, b))
+KERNFIT_PARTWISE(abs, xsimd::abs(a))
+KERNFIT_PARTWISE(sqrt, xsimd::sqrt(a))
+KERNFIT_PARTWISE(floor, xsimd::floor(a))
+KERNFIT_PARTWISE(sign, xsimd::sign(a))
+KERNFIT_PARTWISE(erfc, xsimd::erfc(a))
+/// The last argument where the first two compare so, and 0 elsewhere.
+KERNFIT_PARTWISE(if_at_most, xsimd::select(a <= b, c, Batch(0.0)))
+KERNFIT_PARTWISE(if_above, xsimd::select(a > b, c, Batch(0.0)))
+KERNFIT_PARTWISE(if_unequal, xsimd::select(a != b, c, Batch(0.0)))
+KERNFIT_PARTWISE(unless_at_most, xsimd::select(a <= b, Batch(0.0), c))
+#undef KERNFIT_PARTWISE
+
+template <size_t Count, class B>
+KERNFIT_INLINE Vectors<Count> operator+(const Vectors<Count>& a, const B& b) {
+  return plus(a, b);
+}
+template <size_t Count, class B>
+KERNFIT_INLINE Vectors<Count> operator-(const Vectors<Count>& a, const B& b) {
+  return minus(a, b);
+}
+template <size_t Count>
+KERNFIT_INLINE Vectors<Count> operator-(double a, const Vectors<Count>& b) {
+  return taken_from(b, a);
+}
+template <size_t Count, class B>
+KERNFIT_INLINE Vectors<Count> operator*(const Vectors<Count>& a, const B& b) {
+  return times(a, b);
+}
+template <size_t Count, class B>
+KERNFIT_INLINE Vectors<Count> operator/(const Vectors<Count>& a, const B& b) {
+  return over(a, b);
+}
+
+/// The polynomial with these coefficients, lowest first.
+template <size_t Count, size_t Size>
+KERNFIT_INLINE Vectors<Count> horner(const Vectors<Count>& x, const double (&coefficients)[Size]) {
+  auto sum = Vectors<Count>::all(coefficients[Size - 1]);
+  unrolled<Size - 1>([&](size_t k)
+                         KERNFIT_LAMBDA_INLINE { sum = fma(sum, x, coefficients[Size - 2 - k]); });
+  return sum;
+}
+
+using Lanes = Vectors<4>;
+
+}  // namespace
+}  // namespace kernfit::simd

@@ -1,0 +1,228 @@
+#pragma once
+
+/// The loops of the Gauss transform.
+
+#include <type_traits>
+
+#include "simd/lanes.hpp"
+
+namespace kernfit::simd {
+namespace {
+
+inline void locate(const Frame& frame, const double* rows, Located& located) {
+  const size_t count = located.count;
+  for (size_t axis = 0; axis < frame.dims; ++axis) {
+    double* offsets = located.offsets[axis];
+    for (size_t i = 0; i < count; ++i) offsets[i] = rows[i * frame.dims + axis];
+    alignas(64) double cells[kStage];
+    for (size_t i = 0; i < count; i += Lanes::kSize) {
+      const Lanes x = Lanes::load(offsets + i) - frame.origin[axis];
+      const Lanes cell = floor(x * frame.inverse_step[axis]);
+      fma(x, frame.inverse_step[axis], -0.5 - cell).store(offsets + i);
+      min(max(cell - frame.first_cell[axis], -1.0), 0x1p30).store(cells + i);
+    }
+    for (size_t i = 0; i < count; ++i) located.cells[axis][i] = static_cast<std::int32_t>(cells[i]);
+  }
+}
+
+template <size_t Width>
+using Window = Vectors<(Width + kWidth - 1) / kWidth>;
+
+/// The windows of one order for each axis of point i, side by side so that their latencies overlap.
+template <size_t Width, size_t Dims>
+KERNFIT_INLINE void evaluate_windows(const Windows& windows, size_t order, const Located& located,
+                                     size_t i, double (&out)[Dims][kMaxWindowWidth]) {
+  const double* coefficients = windows.coefficients + order * windows.powers * kMaxWindowWidth;
+  Window<Width> sums[Dims];
+  size_t power = windows.powers - 1;
+  unrolled<Dims>([&](size_t axis) KERNFIT_LAMBDA_INLINE {
+    sums[axis] = Window<Width>::load(coefficients + power * kMaxWindowWidth);
+  });
+  while (power-- > 0) {
+    const auto coefficient = Window<Width>::load(coefficients + power * kMaxWindowWidth);
+    unrolled<Dims>([&](size_t axis) KERNFIT_LAMBDA_INLINE {
+      sums[axis] = fma(sums[axis], located.offsets[axis][i], coefficient);
+    });
+  }
+  unrolled<Dims>([&](size_t axis) KERNFIT_LAMBDA_INLINE { sums[axis].store(out[axis]); });
+}
+
+template <size_t Dims>
+KERNFIT_INLINE double* corner(const Nodes& nodes, const Located& located, size_t i) {
+  double* start = nodes.data;
+  unrolled<Dims>([&](size_t axis) KERNFIT_LAMBDA_INLINE {
+    start += static_cast<size_t>(located.cells[axis][i]) * nodes.strides[axis];
+  });
+  return start;
+}
+
+/// Calls `body(width, dims)` with both as constants.
+template <class Body>
+void with_shape(size_t width, size_t dims, Body body) {
+  const auto with_dims = [&](auto constant_width) {
+    if (dims == 2) body(constant_width, std::integral_constant<size_t, 2>{});
+    if (dims == 3) body(constant_width, std::integral_constant<size_t, 3>{});
+  };
+  if (width == 8) with_dims(std::integral_constant<size_t, 8>{});
+  if (width == 12) with_dims(std::integral_constant<size_t, 12>{});
+  if (width == 16) with_dims(std::integral_constant<size_t, 16>{});
+}
+
+template <size_t Width, size_t Dims>
+void spread_points(const Windows& windows, const Located& located, const double* values,
+                   const Nodes nodes) {
+  const size_t row_stride = nodes.strides[Dims - 2];
+  for (size_t i = 0; i < located.count; ++i) {
+    alignas(64) double window[Dims][kMaxWindowWidth];
+    evaluate_windows<Width>(windows, 0, located, i, window);
+    const auto last = Window<Width>::load(window[Dims - 1]);
+    for (size_t column = 0; column < nodes.columns; ++column) {
+      double* start = corner<Dims>(nodes, located, i) + column * nodes.column_stride;
+      for (size_t plane = 0; plane < (Dims == 3 ? Width : 1); ++plane) {
+        const auto scaled =
+            last * (values[column * kStage + i] * (Dims == 3 ? window[0][plane] : 1));
+        double* row = start + plane * nodes.strides[0];
+        unrolled<Width>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+          fma(scaled, window[Dims - 2][k], Window<Width>::load(row)).store(row);
+          row += row_stride;
+        });
+      }
+    }
+  }
+}
+
+inline void spread(const Windows& windows, const Located& located, const double* values,
+                   const Nodes& nodes) {
+  with_shape(windows.width, nodes.dims, [&](auto width, auto dims) {
+    spread_points<width, dims>(windows, located, values, nodes);
+  });
+}
+
+/// The sum of Width rows, `stride` apart, times the window; in two chains to hide latency.
+template <size_t Width>
+KERNFIT_INLINE Window<Width> contract(const double* rows, size_t stride, const double* window) {
+  Window<Width> sums[2];
+  unrolled<Width>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+    const auto row = Window<Width>::load(rows);
+    sums[k % 2] = k < 2 ? row * window[k] : fma(row, window[k], sums[k % 2]);
+    rows += stride;
+  });
+  return sums[0] + sums[1];
+}
+
+template <size_t Width, size_t Dims>
+void gather_points(const Windows& windows, const Located& located, const Nodes nodes,
+                   const Gather task) {
+  // Indexed by the exponents of the axes contracted so far.
+  alignas(64) double window[kMaxOrder + 1][Dims][kMaxWindowWidth];
+  alignas(64) double planes[kMaxOrder + 1][Width][kMaxWindowWidth];
+  alignas(64) double lines[kMaxOrder + 1][kMaxOrder + 1][kMaxWindowWidth];
+  for (size_t i = 0; i < located.count; ++i) {
+    for (size_t a = 0; a <= task.order; ++a) {
+      evaluate_windows<Width>(windows, a, located, i, window[a]);
+    }
+    double* out = task.moments + i;
+    for (size_t column = 0; column < nodes.columns; ++column) {
+      const double* start = corner<Dims>(nodes, located, i) + column * nodes.column_stride;
+      const size_t order = column == 0 ? task.order : task.rest_order;
+      for (size_t a = 0; a <= order; ++a) {
+        if constexpr (Dims == 2) {
+          contract<Width>(start, nodes.strides[0], window[a][0]).store(lines[a][0]);
+        } else {
+          for (size_t plane = 0; plane < Width; ++plane) {
+            contract<Width>(start + plane * nodes.strides[0], nodes.strides[1], window[a][1])
+                .store(planes[a][plane]);
+          }
+          for (size_t b = 0; a + b <= order; ++b) {
+            contract<Width>(planes[a][0], kMaxWindowWidth, window[b][0]).store(lines[b][a]);
+          }
+        }
+      }
+      for (size_t term = 0; term < (column == 0 ? task.n_terms : task.n_rest_terms); ++term) {
+        const std::uint8_t* exponents = task.exponents + term * Dims;
+        const auto products =
+            Window<Width>::load(lines[exponents[0]][Dims == 3 ? exponents[1] : 0]) *
+            Window<Width>::load(window[exponents[Dims - 1]][Dims - 1]);
+        Batch sum = products.part[0];
+        unrolled<Window<Width>::kSize / kWidth - 1>(
+            [&](size_t k) KERNFIT_LAMBDA_INLINE { sum += products.part[k + 1]; });
+        *out = xsimd::reduce_add(sum);
+        out += task.stride;
+      }
+    }
+  }
+}
+
+inline void gather(const Windows& windows, const Located& located, const Nodes& nodes,
+                   const Gather& task) {
+  with_shape(windows.width, nodes.dims, [&](auto width, auto dims) {
+    gather_points<width, dims>(windows, located, nodes, task);
+  });
+}
+
+using Powers = Vectors<kCellPowers / kWidth>;
+
+/// 1, t, t^2 and so on: lane k multiplies together the squarings of t that the bits of k name.
+KERNFIT_INLINE Powers powers_of(double t) {
+  alignas(64) static constexpr double kBits[3][kCellPowers] = {
+      {0, 1, 0, 1, 0, 1, 0, 1}, {0, 0, 1, 1, 0, 0, 1, 1}, {0, 0, 0, 0, 1, 1, 1, 1}};
+  Batch squaring(t);
+  Batch first(1.0);
+  unrolled<kWidth == 8 ? 3 : kWidth / 2>([&](size_t bit) KERNFIT_LAMBDA_INLINE {
+    const Batch mask = Batch::load_aligned(kBits[bit]);
+    const Batch factor = xsimd::fma(squaring, mask, 1.0 - mask);
+    first = bit == 0 ? factor : first * factor;
+    squaring *= squaring;
+  });
+  return Powers::from([&](size_t k)
+                          KERNFIT_LAMBDA_INLINE { return k == 0 ? first : first *= squaring; });
+}
+
+inline void add_powers(const Located& located, const double* values, size_t columns,
+                       double* cells) {
+  const size_t count = located.count;
+  const auto add = [&](auto n_columns) {
+    for (size_t i = 0; i < count; ++i) {
+      const Powers powers = powers_of(located.offsets[0][i]);
+      double* cell = cells + static_cast<size_t>(located.cells[0][i]) * n_columns * kCellPowers;
+      for (size_t column = 0; column < n_columns; ++column, cell += kCellPowers) {
+        fma(powers, values[column * kStage + i], Powers::load(cell)).store(cell);
+      }
+    }
+  };
+  if (columns == 1) {
+    add(std::integral_constant<size_t, 1>{});
+  } else {
+    add(columns);
+  }
+}
+
+inline void evaluate_powers(const Located& located, const double* cells, size_t rows, double* out,
+                            size_t stride) {
+  const size_t count = located.count;
+  for (size_t i = 0; i < count; ++i) {
+    const Powers powers = powers_of(located.offsets[0][i]);
+    const double* cell = cells + static_cast<size_t>(located.cells[0][i]) * rows * kCellPowers;
+    for (size_t row = 0; row < rows; ++row, cell += kCellPowers) {
+      const Powers coefficients = Powers::load(cell);
+      Batch sum = coefficients.part[0] * powers.part[0];
+      unrolled<kCellPowers / kWidth - 1>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+        sum = xsimd::fma(coefficients.part[k + 1], powers.part[k + 1], sum);
+      });
+      out[row * stride + i] = xsimd::reduce_add(sum);
+    }
+  }
+}
+
+inline void convolve(const double* in, size_t step, const double* taps, size_t n_taps, size_t count,
+                     double* out) {
+  using Line = Vectors<kWidth == 8 ? 4 : 8>;
+  for (size_t i = 0; i < count; i += Line::kSize) {
+    Line sum = Line::all(0);
+    for (size_t k = 0; k < n_taps; ++k) sum = fma(Line::load(in + i + k * step), taps[k], sum);
+    sum.store(out + i);
+  }
+}
+
+}  // namespace
+}  // namespace kernfit::simd

@@ -1,0 +1,28 @@
+#include "simd/loops.hpp"
+
+#include "simd/arrays.hpp"
+#include "simd/lattice.hpp"
+#include "simd/solve.hpp"
+#include "simd/tile.hpp"
+
+namespace kernfit::simd {
+
+extern const Loops KERNFIT_LOOPS;
+constinit const Loops KERNFIT_LOOPS = {
+    .name = kName,
+    .has_fma = kHasFma,
+    .stage = stage,
+    .flush = flush,
+    .weigh = weigh,
+    .locate = locate,
+    .spread = spread,
+    .gather = gather,
+    .add_powers = add_powers,
+    .evaluate_powers = evaluate_powers,
+    .convolve = convolve,
+    .solve = solve,
+    .log = log,
+    .copy_and_bound = copy_and_bound,
+};
+
+}  // namespace kernfit::simd

@@ -1,0 +1,163 @@
+#pragma once
+
+/// The inner loops, and the plain data that they take. loops.cpp is compiled once per instruction
+/// set, so it may share no function with the rest: the linker could keep its copy for all callers.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "math/kernel.hpp"
+
+namespace kernfit::simd {
+
+using std::size_t;
+
+/// Queries in a tile. Every run of lanes given to a loop has room for a multiple of this.
+inline constexpr size_t kLanes = 32;
+/// Points that a tile holds at a time.
+inline constexpr size_t kStage = 256;
+
+/// A block of nearby queries against the points staged so far. Arrays over queries have rows of
+/// kLanes, and arrays over staged points rows of kStage.
+struct Tile {
+  Kernel kernel;
+  size_t dims, columns;
+  const double* bandwidth;
+  const double* inverse;
+
+  size_t n_queries;
+  const double* queries;
+  const double* centre;
+  const double* half_widths;  ///< of the queries' box, in bandwidths
+  /// If set, the kernel's argument comes from dot products: row `dims` plus the staged point's
+  /// local coordinates times the other rows, plus `dot_scale` times their squared length.
+  const double* dot_queries;
+  double dot_scale;
+  double edge;      ///< just above 1, so that a weight of 0 proves that a point is outside
+  bool is_precise;  ///< exp to full precision, not to 1e-12
+
+  const double* query_stretch_squared;  ///< each of these may be null
+  const double* point_stretch_squared;  ///< by position in the tree
+  const double* own_positions;          ///< the point that each query leaves out
+  size_t n_levelled;
+  const double* const* level_rows;  ///< per categorical column, [point's code][query]
+  const std::int32_t* codes;        ///< by position in the tree
+
+  size_t n_terms, n_rest_terms;
+  const size_t* parents;
+  const size_t* axes;
+
+  size_t n_staged, n_live;
+  double* raw;
+  double* local;  ///< (raw - centre) / bandwidth, then a row of squared lengths
+  double* values;
+  std::uint32_t* positions;  ///< null if nothing goes by position
+  std::uint16_t* live;       ///< the staged points within reach of the box
+  double* scratch;           ///< (n_terms + 3 + kLanes) rows of kStage
+  double* moments;           ///< about the centre
+};
+
+/// Up to kLanes consecutive points, stored by column.
+struct Run {
+  const double* coordinates;
+  const double* values;
+  size_t stride, count, position;
+};
+
+inline constexpr size_t kMaxLatticeDims = 3;
+inline constexpr size_t kMaxOrder = 10;
+inline constexpr size_t kMaxWindowWidth = 16;
+/// Power moments per cell of a lattice in one column.
+inline constexpr size_t kCellPowers = 8;
+
+/// Where a box of lattice cells lies. Cell i of an axis spreads to nodes i to i + width - 1.
+struct Frame {
+  size_t dims;
+  double origin[kMaxLatticeDims], inverse_step[kMaxLatticeDims], first_cell[kMaxLatticeDims];
+};
+
+/// Points as cells and offsets from the cells' middles, in rows of kStage.
+struct Located {
+  size_t count;
+  std::int32_t cells[kMaxLatticeDims][kStage];
+  double offsets[kMaxLatticeDims][kStage];
+};
+
+/// Window weights as polynomials in the offset: [moment order][power][kMaxWindowWidth].
+struct Windows {
+  size_t width, powers;
+  const double* coefficients;
+};
+
+/// One array of nodes per value column; the last axis is contiguous.
+struct Nodes {
+  double* data;
+  size_t dims, columns, column_stride;
+  size_t strides[kMaxLatticeDims];
+};
+
+/// For each column, the moments to gather: [term][axis] exponents, and where to write them.
+struct Gather {
+  size_t n_terms, n_rest_terms, order, rest_order;
+  const std::uint8_t* exponents;
+  double* moments;
+  size_t stride;
+};
+
+/// Local polynomial fits from moments, for queries side by side in rows `stride` apart.
+struct Solve {
+  size_t lanes, stride, columns, n_basis;
+  size_t first_rest_row, n_rest_terms;
+  const size_t* products;  ///< [a][b]: the term of basis a times basis b
+  const size_t* degrees;
+  const double* moments;
+  const double* error;
+  const double* floor;
+  const double* growth;
+  const double* y_floor;
+  double ridge, rtol;
+  size_t first_target, n_targets;  ///< the coefficients whose accuracy matters
+
+  double* coefficients;  ///< out: [y column][basis]
+  double* equivalent;    ///< out: [basis], the first target's row of the inverse
+  double* doubt;         ///< out: 0 where the fit meets rtol
+  double* scratch;       ///< n_basis * (n_basis + 3 + order) rows of kLanes
+};
+
+struct Loops {
+  const char* name;
+  bool has_fma;
+
+  /// Stages those points of `run` that are within a squared distance of the queries' box.
+  void (*stage)(Tile& tile, const Run& run, double reach_squared);
+  /// Adds the staged points to the moments, and empties the stage.
+  void (*flush)(Tile& tile);
+  /// The kernel at `count` differences u, stored by column, in a window stretched by each point.
+  void (*weigh)(const Kernel& kernel, size_t dims, const double* u, size_t stride, size_t count,
+                const double* stretch_squared, double* weights);
+
+  /// Cells are clamped to [-1, 2^30]. `rows` is by row, and has `located.count` of them.
+  void (*locate)(const Frame& frame, const double* rows, Located& located);
+  /// `values` has rows of kStage.
+  void (*spread)(const Windows& windows, const Located& located, const double* values,
+                 const Nodes& nodes);
+  void (*gather)(const Windows& windows, const Located& located, const Nodes& nodes,
+                 const Gather& gather);
+  /// One column: adds to [cell][column][kCellPowers], and evaluates [cell][row][kCellPowers].
+  void (*add_powers)(const Located& located, const double* values, size_t columns, double* cells);
+  void (*evaluate_powers)(const Located& located, const double* cells, size_t rows, double* out,
+                          size_t stride);
+  /// out[i] = sum_k taps[k] in[i + k * step], for i below `count` rounded up to kLanes.
+  void (*convolve)(const double* in, size_t step, const double* taps, size_t n_taps, size_t count,
+                   double* out);
+
+  void (*solve)(const Solve& solve);
+  /// In place, on `count` values rounded up to kLanes.
+  void (*log)(double* values, size_t count);
+  /// Copies values and widens low and high, which repeat with `period`, a multiple of kLanes.
+  /// Returns whether all were finite.
+  bool (*copy_and_bound)(const double* in, size_t count, size_t period, double* out, double* low,
+                         double* high);
+};
+
+}  // namespace kernfit::simd

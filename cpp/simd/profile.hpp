@@ -1,0 +1,170 @@
+#pragma once
+
+/// The kernels, as functions of the squared distance.
+
+#include "simd/lanes.hpp"
+
+namespace kernfit::simd {
+namespace {
+
+constexpr double kLog2E = 1.4426950408889634;
+constexpr double kHalfPi = 1.5707963267948966;
+
+/// 2^x for x below 1000; 0 below -1022.5. Relative error 2e-12, or a rounding if Precise.
+template <bool Precise, size_t Count>
+KERNFIT_INLINE Vectors<Count> exp2(const Vectors<Count>& exponent) {
+  // Chebyshev fits of (2^f - 1) / f on [-1/2, 1/2].
+  constexpr double kShort[] = {1.0,
+                               0.6931471805568324,
+                               0.24022650695888503,
+                               0.055504109063258665,
+                               0.00961812913523614,
+                               0.0013333478473685416,
+                               0.00015403475186530786,
+                               1.5303700711365693e-05,
+                               1.325080551750225e-06};
+  constexpr double kLong[] = {1.0,
+                              0.6931471805599453,
+                              0.24022650695910097,
+                              0.0555041086648216,
+                              0.009618129107606888,
+                              0.0013333558146416936,
+                              0.0001540353044173605,
+                              1.525273382983612e-05,
+                              1.321544258792169e-06,
+                              1.0178062445845774e-07,
+                              7.072585949269223e-09,
+                              4.4549605981865186e-10};
+  // Adding this leaves the biased, rounded exponent in the low bits.
+  constexpr double kRounder = 0x1.8p52 + 1023;
+  const auto x = max(exponent, -1023.0);
+  const auto whole = x + kRounder;
+  const auto fraction = x - (whole - kRounder);
+  const auto scale = Vectors<Count>::from([&](size_t k) KERNFIT_LAMBDA_INLINE {
+    return xsimd::bitwise_cast<double>(xsimd::bitwise_cast<std::uint64_t>(whole.part[k]) << 52);
+  });
+  if constexpr (Precise) {
+    return horner(fraction, kLong) * scale;
+  } else {
+    return horner(fraction, kShort) * scale;
+  }
+}
+
+KERNFIT_INLINE Lanes raised(const Lanes& base, int power) {
+  if (power == 0) return Lanes::all(1);
+  Lanes result = base;
+  for (int k = 1; k < power; ++k) result = result * base;
+  return result;
+}
+
+/// Power series in r^2 of cos(pi r / 2) / (1 - r^2), which keeps the zero at the edge exact, and of
+/// (pi / 2) sin(pi r / 2) / r.
+struct CosineSeries {
+  static constexpr size_t kTerms = 11;
+  double quotient[kTerms]{}, slope[kTerms]{};
+
+  constexpr CosineSeries() {
+    double term = 1;
+    for (size_t k = 1; k < 2 * kTerms; ++k) {
+      term *= -kHalfPi * kHalfPi / static_cast<double>((2 * k - 1) * 2 * k);
+      for (size_t j = 0; j < k && j < kTerms; ++j) quotient[j] -= term;
+      if (k <= kTerms) slope[k - 1] = -2 * static_cast<double>(k) * term;
+    }
+  }
+};
+constexpr CosineSeries kCosine;
+
+/// 1 - r^inner, which is negative outside the support.
+KERNFIT_INLINE Lanes power_base(const Kernel& kernel, const Lanes& r2, double edge) {
+  if (kernel.inner == 2) return edge - r2;
+  return kernel.inner == 1 ? edge - sqrt(r2) : edge - r2 * sqrt(r2);
+}
+
+KERNFIT_INLINE Lanes profile(const Kernel& kernel, const Lanes& r2, double edge) {
+  switch (kernel.family) {
+    case Family::power:
+      if (kernel.outer == 0) return if_at_most(r2, 1.0, 1.0);
+      return raised(max(power_base(kernel, r2, edge), 0.0), kernel.outer);
+    case Family::cosine:
+      return raised(max(edge - r2, 0.0) * horner(min(r2, 1.0), kCosine.quotient), kernel.outer);
+    case Family::gaussian:
+      return exp2<true>(r2 * (-kLog2E / 2 * kernel.outer));
+    default:
+      return exp2<true>(sqrt(r2) * (-kLog2E * kernel.outer));
+  }
+}
+
+/// -K'(r) / r, taken as 0 where K has no derivative.
+inline Lanes slope_profile(const Kernel& kernel, const Lanes& r2) {
+  if (kernel.family == Family::gaussian) return profile(kernel, r2, 1);
+  if (kernel.family == Family::cosine) return if_above(1.0 - r2, 0.0, horner(r2, kCosine.slope));
+  const Lanes r = sqrt(r2);
+  const Lanes per_r = if_above(r2, 0.0, Lanes::all(1) / r);
+  if (kernel.family == Family::exponential) return profile(kernel, r2, 1) * per_r;
+  if (kernel.outer == 0) return Lanes::all(0);
+  const Lanes base = power_base(kernel, r2, 1);
+  const Lanes inner = kernel.inner == 1 ? per_r : raised(r, kernel.inner - 2);
+  const double factor = kernel.inner * kernel.outer;
+  return if_above(base, 0.0, raised(base, kernel.outer - 1) * inner * factor);
+}
+
+/// The integral of K from r to infinity.
+inline Lanes tail_profile(const Kernel& kernel, const Lanes& r2) {
+  constexpr double kRootHalf = 0.7071067811865476;
+  constexpr double kRootHalfPi = 1.2533141373155003;
+  if (kernel.family == Family::exponential) return profile(kernel, r2, 1);
+  const Lanes r = sqrt(r2);
+  if (kernel.family == Family::gaussian) return erfc(min(r, 40.0) * kRootHalf) * kRootHalfPi;
+  Lanes sum = Lanes::all(0);
+  if (kernel.family == Family::cosine) {
+    sum = (kHalfPi - r * horner(r2, kCosine.slope)) / (kHalfPi * kHalfPi);
+  } else {
+    const Lanes step = raised(r, kernel.inner);
+    Lanes power = r;
+    double binomial = 1;
+    for (int k = 0; k <= kernel.outer; ++k) {
+      sum = sum + (1.0 - power) * (binomial / (kernel.inner * k + 1));
+      power = power * step;
+      binomial *= -static_cast<double>(kernel.outer - k) / (k + 1);
+    }
+  }
+  return if_above(1.0 - r2, 0.0, sum);
+}
+
+/// The kernel or its variant at the differences `u(axis)`, in a window that may be stretched.
+template <class Difference>
+KERNFIT_INLINE Lanes weight(const Kernel& kernel, size_t dims, Difference u,
+                            const Lanes* stretch_squared, double edge) {
+  const bool is_radial = kernel.metric == Metric::euclidean;
+  Lanes result = Lanes::all(1);
+  for (size_t axis = 0; axis < dims;) {
+    const bool is_special = kernel.variant != Variant::plain && (is_radial || axis == kernel.axis);
+    Lanes r2 = Lanes::all(0);
+    for (const size_t end = is_radial ? dims : axis + 1; axis < end; ++axis) {
+      const Lanes difference = u(axis);
+      r2 = r2 + difference * difference;
+    }
+    if (stretch_squared != nullptr) r2 = r2 / *stretch_squared;
+    if (!is_special) {
+      result = result * profile(kernel, r2, edge);
+    } else if (kernel.variant == Variant::tail) {
+      result = tail_profile(kernel, r2) * sign(u(0));
+    } else {
+      result = result * slope_profile(kernel, r2) * u(kernel.axis);
+      if (stretch_squared != nullptr) result = result / *stretch_squared;
+    }
+  }
+  return result;
+}
+
+inline void weigh(const Kernel& kernel, size_t dims, const double* u, size_t stride, size_t count,
+                  const double* stretch_squared, double* weights) {
+  for (size_t i = 0; i < count; i += Lanes::kSize) {
+    const auto difference = [&](size_t axis) { return Lanes::load(u + axis * stride + i); };
+    const Lanes stretch = Lanes::load(stretch_squared + i);
+    weight(kernel, dims, difference, &stretch, 1).store(weights + i);
+  }
+}
+
+}  // namespace
+}  // namespace kernfit::simd

@@ -1,0 +1,128 @@
+#pragma once
+
+/// The normal equations of many queries at once, with a first-order bound on each fit's error.
+
+#include "simd/lanes.hpp"
+
+namespace kernfit::simd {
+namespace {
+
+/// One group of queries' equations, factored as L D L'.
+class Equations {
+ public:
+  Equations(const Solve& task, size_t lane)
+      : task_(task), lane_(lane), size_(task.n_basis), order_(task.degrees[size_ - 1]) {
+    factor();
+  }
+
+  /// Writes the coefficients and the doubt.
+  void solve() {
+    for (size_t column = 1; column < task_.columns; ++column) {
+      const size_t row = task_.first_rest_row + (column - 1) * task_.n_rest_terms;
+      substitute([&](size_t a) { return at(task_.moments, row + a); });
+      for (size_t a = 0; a < size_; ++a) work(a).store(coefficient(column, a));
+    }
+    for (size_t k = task_.n_targets; k-- > 0;) check(task_.first_target + k);
+    for (size_t a = 0; a < size_; ++a) work(a).store(task_.equivalent + a * task_.stride + lane_);
+    doubt_.store(task_.doubt + lane_);
+  }
+
+ private:
+  /// A pivot this small beside its diagonal leaves the rank to the direct fit.
+  static constexpr double kLeastPivot = 1e-9;
+  /// The bound is linear in the moments' errors, which holds while they are small beside a pivot.
+  static constexpr double kPivotOverError = 1e3;
+  /// The multiples of rtol that a fitted value, and a slope per bandwidth, may be off by.
+  static constexpr double kValueSlack = 8;
+  static constexpr double kSlopeSlack = 80;
+
+  [[nodiscard]] Lanes at(const double* rows, size_t row) const {
+    return Lanes::load(rows + row * task_.stride + lane_);
+  }
+  [[nodiscard]] double* slot(size_t row) const { return task_.scratch + row * Lanes::kSize; }
+  [[nodiscard]] Lanes work(size_t a) const { return Lanes::load(slot(a)); }
+  [[nodiscard]] double* inverse_pivot(size_t a) const { return slot(size_ + a); }
+  [[nodiscard]] double* lower(size_t a, size_t b) const { return slot((2 + a) * size_ + b); }
+  [[nodiscard]] double* coefficient(size_t column, size_t a) const {
+    return task_.coefficients + ((column - 1) * size_ + a) * task_.stride + lane_;
+  }
+
+  void factor() {
+    for (size_t a = 0; a < size_; ++a) {
+      Lanes diagonal = at(task_.moments, task_.products[a * size_ + a]);
+      if (a == 0) diagonal = diagonal + task_.ridge;
+      Lanes pivot = diagonal;
+      for (size_t b = 0; b < a; ++b) {
+        Lanes entry = at(task_.moments, task_.products[a * size_ + b]);
+        for (size_t k = 0; k < b; ++k) entry = fnma(work(k), Lanes::load(lower(b, k)), entry);
+        entry.store(slot(b));
+        const Lanes ratio = entry * Lanes::load(inverse_pivot(b));
+        ratio.store(lower(a, b));
+        pivot = fnma(entry, ratio, pivot);
+      }
+      const double growth = a == 0 ? 1 : kPivotOverError * task_.growth[2 * task_.degrees[a]];
+      const Lanes least = fma(at(task_.error, 0), growth, abs(diagonal) * kLeastPivot);
+      doubt_ = doubt_ + (1.0 - if_above(pivot, least, 1.0));
+      (Lanes::all(1) / pivot).store(inverse_pivot(a));
+    }
+  }
+
+  /// Leaves the solution for the right-hand side `side(a)` in work().
+  template <class Side>
+  KERNFIT_INLINE void substitute(Side side) const {
+    for (size_t a = 0; a < size_; ++a) {
+      Lanes sum = side(a);
+      for (size_t b = 0; b < a; ++b) sum = fnma(Lanes::load(lower(a, b)), work(b), sum);
+      sum.store(slot(a));
+    }
+    for (size_t a = size_; a-- > 0;) {
+      Lanes sum = work(a) * Lanes::load(inverse_pivot(a));
+      for (size_t b = a + 1; b < size_; ++b) sum = fnma(Lanes::load(lower(b, a)), work(b), sum);
+      sum.store(slot(a));
+    }
+  }
+
+  /// With g the target's row of the inverse, the error is at most |g|'(dy + dM |beta|).
+  void check(size_t target) {
+    substitute([&](size_t a) { return Lanes::all(a == target ? 1 : 0); });
+    double* reach = slot((2 + size_) * size_);
+    for (size_t k = 0; k <= order_; ++k) {
+      Lanes sum = Lanes::all(0);
+      for (size_t a = 0; a < size_; ++a) {
+        sum = fma(abs(work(a)), task_.growth[task_.degrees[a] + k], sum);
+      }
+      sum.store(reach + k * Lanes::kSize);
+    }
+    const double tolerance = task_.rtol * (target == 0 ? kValueSlack : kSlopeSlack);
+    const Lanes per_mass = Lanes::load(inverse_pivot(0));
+    const Lanes mass_error = at(task_.error, 0);
+    // The weights themselves must be right, whatever y is.
+    const Lanes weights_error = Lanes::load(reach) * mass_error;
+    doubt_ = doubt_ + unless_at_most(weights_error, tolerance, 1.0);
+    for (size_t column = 1; column < task_.columns; ++column) {
+      Lanes through_matrix = Lanes::all(0);
+      for (size_t b = 0; b < size_; ++b) {
+        through_matrix = fma(abs(Lanes::load(coefficient(column, b))),
+                             Lanes::load(reach + task_.degrees[b] * Lanes::kSize), through_matrix);
+      }
+      const Lanes error =
+          fma(Lanes::load(reach), at(task_.error, column), through_matrix * mass_error);
+      const Lanes scale =
+          max(max(at(task_.floor, column) * per_mass, abs(Lanes::load(coefficient(column, 0)))),
+              abs(Lanes::load(coefficient(column, target))));
+      const Lanes allowed = (scale + task_.y_floor[column - 1]) * tolerance;
+      doubt_ = doubt_ + unless_at_most(error, allowed, 1.0);
+    }
+  }
+
+  const Solve& task_;
+  size_t lane_, size_, order_;
+  Lanes doubt_ = Lanes::all(0);
+};
+
+inline void solve(const Solve& task) {
+  for (size_t lane = 0; lane < task.lanes; lane += Lanes::kSize) Equations(task, lane).solve();
+}
+
+}  // namespace
+}  // namespace kernfit::simd

@@ -1,0 +1,258 @@
+#pragma once
+
+/// A block of queries, held in vectors, against one staged point after another.
+
+#include <cstring>
+
+#include "simd/profile.hpp"
+
+namespace kernfit::simd {
+namespace {
+
+/// For each mask of four points, the places of those that are set, and how many they are.
+struct Compaction {
+  std::uint64_t places[16]{};
+  std::uint8_t counts[16]{};
+
+  constexpr Compaction() {
+    for (unsigned mask = 0; mask < 16; ++mask) {
+      for (std::uint64_t bit = 0; bit < 4; ++bit) {
+        if ((mask >> bit & 1U) != 0) places[mask] |= bit << (16U * counts[mask]++);
+      }
+    }
+  }
+};
+constexpr Compaction kCompaction;
+
+inline void stage(Tile& tile, const Run& run, double reach_squared) {
+  using Points = Vectors<2>;
+  const size_t dims = tile.dims;
+  const size_t first = tile.n_staged;
+  const bool is_radial = tile.kernel.metric == Metric::euclidean;
+  std::uint64_t in_reach = 0;
+  for (size_t i = 0; i < run.count; i += Points::kSize) {
+    Points length = Points::all(0);
+    Points gap = Points::all(0);
+    for (size_t axis = 0; axis < dims; ++axis) {
+      const Points x = Points::load(run.coordinates + axis * run.stride + i);
+      const Points local = (x - tile.centre[axis]) * tile.inverse[axis];
+      local.store(tile.local + axis * kStage + first + i);
+      if (tile.dot_queries == nullptr) x.store(tile.raw + axis * kStage + first + i);
+      length = fma(local, local, length);
+      const Points beyond = max(abs(local) - tile.half_widths[axis], 0.0);
+      gap = is_radial ? fma(beyond, beyond, gap) : max(gap, beyond * beyond);
+    }
+    (length * tile.dot_scale).store(tile.local + dims * kStage + first + i);
+    for (size_t column = 0; column < tile.columns; ++column) {
+      Points::load(run.values + column * run.stride + i)
+          .store(tile.values + column * kStage + first + i);
+    }
+    unrolled<2>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+      in_reach |= (gap.part[k] <= Batch(reach_squared)).mask() << (i + k * kWidth);
+    });
+  }
+  in_reach &= (std::uint64_t{1} << run.count) - 1;
+  if (in_reach == 0) return;
+
+  size_t n_live = tile.n_live;
+  for (size_t i = 0; i < run.count; i += 4) {
+    const size_t mask = in_reach >> i & 15U;
+    const std::uint64_t places = kCompaction.places[mask] + (first + i) * 0x0001000100010001U;
+    std::memcpy(tile.live + n_live, &places, sizeof(places));
+    n_live += kCompaction.counts[mask];
+  }
+  for (size_t i = 0; tile.positions != nullptr && i < run.count; ++i) {
+    tile.positions[first + i] = static_cast<std::uint32_t>(run.position + i);
+  }
+  tile.n_live = n_live;
+  tile.n_staged = first + run.count;
+}
+
+/// Calls `take(k, point, weights)` for the k-th live point, with the kernel's argument found as a
+/// dot product. Two points go together, to share the loads of the queries.
+template <class Profile, class Take>
+KERNFIT_INLINE void by_dot_products(const Tile& tile, size_t lane, Profile profile, Take take) {
+  const size_t dims = tile.dims;
+  const size_t n_live = tile.n_live;
+  const double* queries = tile.dot_queries + lane;
+  const double* local = tile.local;
+  const std::uint16_t* live = tile.live;
+  for (size_t k = 0; k < n_live; k += 2) {
+    const size_t a = live[k];
+    const size_t b = live[k + 1];
+    Lanes query = Lanes::load(queries + dims * kLanes);
+    Lanes with_a = query + local[dims * kStage + a];
+    Lanes with_b = query + local[dims * kStage + b];
+    size_t axis = 0;
+    do {
+      query = Lanes::load(queries + axis * kLanes);
+      with_a = fma(query, local[axis * kStage + a], with_a);
+      with_b = fma(query, local[axis * kStage + b], with_b);
+    } while (++axis < dims);
+    take(k, a, profile(with_a));
+    take(k + 1, b, profile(with_b));
+  }
+}
+
+/// Calls `body` with the kernel as a function of the dot product.
+template <class Body>
+KERNFIT_INLINE void with_dot_profile(const Tile& tile, Body body) {
+  const int outer = tile.kernel.outer;
+  if (tile.kernel.family == Family::gaussian && tile.is_precise) {
+    body([](const Lanes& x) KERNFIT_LAMBDA_INLINE { return exp2<true>(x); });
+  } else if (tile.kernel.family == Family::gaussian) {
+    body([](const Lanes& x) KERNFIT_LAMBDA_INLINE { return exp2<false>(x); });
+  } else if (outer == 1) {
+    body([](const Lanes& x) KERNFIT_LAMBDA_INLINE { return max(x, 0.0); });
+  } else {
+    body([outer](const Lanes& x) KERNFIT_LAMBDA_INLINE { return raised(max(x, 0.0), outer); });
+  }
+}
+
+/// Sums of order 0 in a column or two, without storing a weight.
+template <size_t Columns, class Profile>
+void sum_in_registers(const Tile& tile, size_t lane, Profile profile) {
+  Lanes sums[Columns];
+  unrolled<Columns>([&](size_t c) KERNFIT_LAMBDA_INLINE { sums[c] = Lanes::all(0); });
+  const double* values = tile.values;
+  by_dot_products(tile, lane, profile,
+                  [&](size_t, size_t point, const Lanes& weights) KERNFIT_LAMBDA_INLINE {
+                    unrolled<Columns>([&](size_t c) KERNFIT_LAMBDA_INLINE {
+                      sums[c] = fma(weights, values[c * kStage + point], sums[c]);
+                    });
+                  });
+  unrolled<Columns>([&](size_t c) KERNFIT_LAMBDA_INLINE {
+    double* out = tile.moments + c * kLanes + lane;
+    (Lanes::load(out) + sums[c]).store(out);
+  });
+}
+
+/// Any kernel, from the differences of the coordinates as they were given.
+inline void weigh_by_differences(const Tile& tile, size_t lane, double* weights) {
+  const Kernel kernel = tile.kernel;
+  const bool is_stretched =
+      tile.query_stretch_squared != nullptr || tile.point_stretch_squared != nullptr;
+  Lanes stretch = tile.query_stretch_squared != nullptr
+                      ? Lanes::load(tile.query_stretch_squared + lane)
+                      : Lanes::all(1);
+  for (size_t k = 0; k < tile.n_live; ++k) {
+    const size_t point = tile.live[k];
+    if (tile.point_stretch_squared != nullptr) {
+      stretch = Lanes::all(tile.point_stretch_squared[tile.positions[point]]);
+    }
+    const auto u = [&](size_t axis) KERNFIT_LAMBDA_INLINE {
+      const Lanes difference =
+          tile.raw[axis * kStage + point] - Lanes::load(tile.queries + axis * kLanes + lane);
+      // A kernel that jumps at its edge needs the very rounding of the definition.
+      const bool jumps = kernel.outer == 0 || kernel.variant == Variant::slope;
+      return jumps ? difference / tile.bandwidth[axis] : difference * tile.inverse[axis];
+    };
+    weight(kernel, tile.dims, u, is_stretched ? &stretch : nullptr, tile.edge)
+        .store(weights + k * Lanes::kSize);
+  }
+}
+
+/// Multiplies in the level weights, and leaves out each query's own point.
+inline void adjust_weights(const Tile& tile, size_t lane, double* weights) {
+  for (size_t k = 0; k < tile.n_live; ++k) {
+    const size_t position = tile.positions[tile.live[k]];
+    Lanes weight = Lanes::load(weights + k * Lanes::kSize);
+    for (size_t j = 0; j < tile.n_levelled; ++j) {
+      const auto code = static_cast<size_t>(tile.codes[position * tile.n_levelled + j]);
+      weight = weight * Lanes::load(tile.level_rows[j] + code * kLanes + lane);
+    }
+    if (tile.own_positions != nullptr) {
+      const Lanes own = Lanes::load(tile.own_positions + lane);
+      weight = if_unequal(own, static_cast<double>(position), weight);
+    }
+    weight.store(weights + k * Lanes::kSize);
+  }
+}
+
+KERNFIT_INLINE void multiply_rows(const double* a, const double* b, size_t count, double* out) {
+  for (size_t i = 0; i < count; i += Lanes::kSize) {
+    (Lanes::load(a + i) * Lanes::load(b + i)).store(out + i);
+  }
+}
+
+/// Adds weights times features to Rows rows of moments.
+template <size_t Rows>
+void add_rows(const Tile& tile, const double* weights, const double* features, double* moments) {
+  Lanes sums[Rows];
+  unrolled<Rows>([&](size_t r) KERNFIT_LAMBDA_INLINE { sums[r] = Lanes::all(0); });
+  for (size_t k = 0; k < tile.n_live; ++k) {
+    const double* feature = features + tile.live[k];
+    const Lanes weight = Lanes::load(weights + k * Lanes::kSize);
+    unrolled<Rows>([&](size_t r) KERNFIT_LAMBDA_INLINE {
+      sums[r] = fma(weight, feature[r * kStage], sums[r]);
+    });
+  }
+  unrolled<Rows>([&](size_t r) KERNFIT_LAMBDA_INLINE {
+    (Lanes::load(moments + r * kLanes) + sums[r]).store(moments + r * kLanes);
+  });
+}
+
+/// The moments as a matrix product: weights times each point's values and monomials.
+inline void add_moments(const Tile& tile, size_t lane, const double* weights) {
+  constexpr size_t kRows = 3;
+  const double* monomials = tile.scratch;
+  double* features = tile.scratch + tile.n_terms * kStage;
+  double* moments = tile.moments + lane;
+  size_t pending = 0;
+  for (size_t column = 0; column < tile.columns; ++column) {
+    for (size_t term = 0; term < (column == 0 ? tile.n_terms : tile.n_rest_terms); ++term) {
+      multiply_rows(tile.values + column * kStage, monomials + term * kStage, tile.n_staged,
+                    features + pending * kStage);
+      if (++pending < kRows) continue;
+      add_rows<kRows>(tile, weights, features, moments);
+      moments += kRows * kLanes;
+      pending = 0;
+    }
+  }
+  if (pending == 1) add_rows<1>(tile, weights, features, moments);
+  if (pending == 2) add_rows<2>(tile, weights, features, moments);
+}
+
+inline void flush_through_weights(const Tile& tile) {
+  double* monomials = tile.scratch;
+  for (size_t i = 0; i < tile.n_staged; i += Lanes::kSize) Lanes::all(1).store(monomials + i);
+  for (size_t term = 1; term < tile.n_terms; ++term) {
+    multiply_rows(monomials + tile.parents[term] * kStage, tile.local + tile.axes[term] * kStage,
+                  tile.n_staged, monomials + term * kStage);
+  }
+  double* weights = tile.scratch + (tile.n_terms + 3) * kStage;
+  for (size_t lane = 0; lane < tile.n_queries; lane += Lanes::kSize) {
+    if (tile.dot_queries == nullptr) {
+      weigh_by_differences(tile, lane, weights);
+    } else {
+      with_dot_profile(tile, [&](auto profile) {
+        by_dot_products(tile, lane, profile,
+                        [&](size_t k, size_t, const Lanes& weight)
+                            KERNFIT_LAMBDA_INLINE { weight.store(weights + k * Lanes::kSize); });
+      });
+    }
+    if (tile.n_levelled > 0 || tile.own_positions != nullptr) adjust_weights(tile, lane, weights);
+    add_moments(tile, lane, weights);
+  }
+}
+
+inline void flush(Tile& tile) {
+  if (tile.n_live == 0) return;
+  // The last slot is never staged and stays zero: a partner without value for an odd point out.
+  tile.live[tile.n_live] = kStage - 1;
+  if (tile.dot_queries != nullptr && tile.n_terms == 1 && tile.columns <= 2 &&
+      tile.n_levelled == 0 && tile.own_positions == nullptr) {
+    with_dot_profile(tile, [&](auto profile) {
+      for (size_t lane = 0; lane < tile.n_queries; lane += Lanes::kSize) {
+        if (tile.columns == 1) sum_in_registers<1>(tile, lane, profile);
+        if (tile.columns == 2) sum_in_registers<2>(tile, lane, profile);
+      }
+    });
+  } else {
+    flush_through_weights(tile);
+  }
+  tile.n_live = tile.n_staged = 0;
+}
+
+}  // namespace
+}  // namespace kernfit::simd

@@ -1,0 +1,150 @@
+#include "sum/neighbourhood.hpp"
+
+#include <cmath>
+#include <numeric>
+
+namespace kernfit {
+namespace {
+
+/// Weights beyond this depth matter only to queries that are far from all the data.
+constexpr double kDepth = 64;
+constexpr size_t kSample = 1024;
+constexpr size_t kBatch = 256;
+
+}  // namespace
+
+Neighbourhood::Neighbourhood(const Sources& sources, size_t order, const Queries& queries,
+                             std::span<const Row> ids, Team& team)
+    : sources_(sources),
+      dims_(sources.dims()),
+      reach_(is_compact(sources.kernel) ? 1.001
+                                        : std::sqrt(distance_squared_at(sources.kernel, kDepth))) {
+  find_core();
+  mark(queries, ids);
+  const std::vector<Row> rows = marked_rows(team);
+  if (rows.empty() || 2 * rows.size() > sources.size()) return;
+  points_ = std::make_unique<WeightedTree>(
+      tree_of(sources.as_queries(), rows, sources.bandwidth, team), sources, order, team);
+  // Every point left out is in the core.
+  omitted_.clearance_squared = [this](const double* query) {
+    const auto along = [&](size_t axis) {
+      return std::max({low_[axis] - query[axis], query[axis] - high_[axis], 0.0});
+    };
+    return std::max(square(reach_), points_->distance_squared(along));
+  };
+}
+
+void Neighbourhood::find_core() {
+  std::vector<double> sample(std::min(sources_.size(), kSample));
+  for (size_t axis = 0; axis < dims_; ++axis) {
+    for (size_t k = 0; k < sample.size(); ++k)
+      sample[k] = sources_.index->row(sampled_row(k, sample.size(), sources_.size()))[axis];
+    const auto quantile = [&](size_t rank) {
+      std::ranges::nth_element(sample, sample.begin() + static_cast<std::ptrdiff_t>(rank));
+      return sample[rank];
+    };
+    const size_t trimmed = dims_ == 1 ? 0 : sample.size() / 200;
+    low_[axis] = quantile(trimmed);
+    high_[axis] = quantile(sample.size() - 1 - trimmed);
+    side_[axis] = std::array<size_t, kMaxDims>{4096, 192, 48}.at(dims_ - 1);
+    scale_[axis] = std::min(real(side_[axis] - 3) / (high_[axis] - low_[axis]), 1e300);
+  }
+}
+
+size_t Neighbourhood::cell_of(size_t axis, double x) const {
+  const double cell =
+      x > high_[axis] ? kInfinity : (x < low_[axis] ? 0 : 1 + (x - low_[axis]) * scale_[axis]);
+  return static_cast<size_t>(static_cast<std::int32_t>(std::min(cell, real(side_[axis] - 1))));
+}
+
+Neighbourhood::Cells Neighbourhood::near(const double* query) const {
+  Cells cells;
+  for (size_t axis = 0; axis < dims_; ++axis) {
+    const double reach = reach_ * sources_.bandwidth[axis];
+    cells.begin[axis] = cell_of(axis, std::nextafter(query[axis] - reach, -kInfinity));
+    cells.end[axis] = cell_of(axis, std::nextafter(query[axis] + reach, kInfinity)) + 1;
+  }
+  return cells;
+}
+
+void Neighbourhood::mark(const Queries& queries, std::span<const Row> ids) {
+  // Each query adds 1 and -1 at the corners of its box; running sums then fill the boxes in.
+  std::vector<std::int64_t> counts(side_[0] * side_[1] * side_[2]);
+  Buffer<double> space;
+  for (const Row& id : ids) {
+    const Cells cells = near(queries.rows(&id, 0, 1, space));
+    for (size_t corner = 0; corner < size_t{1} << dims_; ++corner) {
+      Cell cell = cells.begin;
+      int change = 1;
+      for (size_t axis = 0; axis < dims_; ++axis) {
+        if ((corner >> axis & 1U) == 0) continue;
+        cell[axis] = cells.end[axis];
+        change *= cell[axis] < side_[axis] ? -1 : 0;
+      }
+      if (change != 0) counts[place(cell)] += change;
+    }
+  }
+  is_marked_.resize(counts.size());
+  for (size_t axis = dims_, step = 1; axis-- > 0; step *= side_[axis]) {
+    for (size_t start = 0; start < counts.size(); start += step * side_[axis]) {
+      const size_t last = start + step * (side_[axis] - 1);
+      for (size_t i = start; i < last; ++i) counts[i + step] += counts[i];
+      std::fill_n(&is_marked_[start], step, 1);
+      std::fill_n(&is_marked_[last], step, 1);
+    }
+  }
+  for (size_t i = 0; i < counts.size(); ++i)
+    is_marked_[i] = static_cast<char>(is_marked_[i] != 0 || counts[i] > 0);
+}
+
+std::vector<Row> Neighbourhood::marked_rows(Team& team) {
+  const size_t columns = sources_.columns();
+  const size_t grain = size_t{1} << 16U;
+  const size_t n_chunks = ceil_div(sources_.size(), grain);
+  std::vector<std::vector<Row>> found(n_chunks);
+  std::vector<double> masses(n_chunks * columns);
+  team.for_ranges(sources_.size(), grain, real(2 * dims_ + columns), [&](size_t begin, size_t end) {
+    std::array<std::int32_t, kBatch> places{};
+    Buffer<double> values(columns * kBatch);
+    for (size_t first = begin; first < end; first += kBatch) {
+      const size_t count = std::min(kBatch, end - first);
+      places.fill(0);
+      for (size_t axis = 0; axis < dims_; ++axis) {
+        const double* x = sources_.index->row(first) + axis;
+        const auto side = static_cast<std::int32_t>(side_[axis]);
+        for (size_t i = 0; i < count; ++i)
+          places[i] = places[i] * side + static_cast<std::int32_t>(cell_of(axis, x[i * dims_]));
+      }
+      for (size_t i = 0; i < count; ++i) {
+        if (is_marked_[static_cast<size_t>(places[i])] != 0)
+          found[begin / grain].push_back(static_cast<Row>(first + i));
+      }
+      sources_.load(nullptr, first, count, values.data(), kBatch);
+      for (size_t c = 0; c < columns; ++c)
+        masses[begin / grain * columns + c] += absolute_sum(&values[c * kBatch], count);
+    }
+  });
+  std::vector<Row> rows;
+  omitted_.mass.resize(columns);
+  for (size_t chunk = 0; chunk < n_chunks; ++chunk) {
+    rows.insert(rows.end(), found[chunk].begin(), found[chunk].end());
+    for (size_t c = 0; c < columns; ++c) omitted_.mass[c] += masses[chunk * columns + c];
+  }
+  return rows;
+}
+
+bool Neighbourhood::serves(const Queries& queries, std::span<const Row> ids) const {
+  Buffer<double> space;
+  return points_ && std::ranges::all_of(ids, [&](const Row& id) {
+           const auto [begin, end] = near(queries.rows(&id, 0, 1, space));
+           for (size_t i = begin[0]; i < end[0]; ++i) {
+             for (size_t j = begin[1]; j < end[1]; ++j) {
+               const char* row = &is_marked_[place({i, j, 0})];
+               if (std::find(row + begin[2], row + end[2], 0) != row + end[2]) return false;
+             }
+           }
+           return true;
+         });
+}
+
+}  // namespace kernfit

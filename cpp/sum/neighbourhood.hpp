@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+
+#include "engines/weighted_tree.hpp"
+
+namespace kernfit {
+
+/// A tree over only the points near some queries, for the few that a fast engine could not answer.
+/// It takes one cheap pass over the points, where a tree over all of them would take many.
+class Neighbourhood {
+ public:
+  /// For up to three columns. `sources` must outlive it.
+  Neighbourhood(const Sources& sources, size_t order, const Queries& queries,
+                std::span<const Row> ids, Team& team);
+  Neighbourhood(const Neighbourhood&) = delete;
+  Neighbourhood& operator=(const Neighbourhood&) = delete;
+  ~Neighbourhood() = default;
+
+  /// Null if most points are near, or none.
+  [[nodiscard]] const WeightedTree* points() const { return points_.get(); }
+  [[nodiscard]] const Omitted& omitted() const { return omitted_; }
+  /// Whether it holds the points near all of these queries.
+  [[nodiscard]] bool serves(const Queries& queries, std::span<const Row> ids) const;
+
+ private:
+  static constexpr size_t kMaxDims = 3;
+  using Cell = std::array<size_t, kMaxDims>;
+  /// The cells within reach of a query are those from `begin` and before `end` on each axis.
+  struct Cells {
+    Cell begin{}, end{1, 1, 1};
+  };
+
+  void find_core();
+  [[nodiscard]] size_t cell_of(size_t axis, double x) const;
+  [[nodiscard]] size_t place(const Cell& cell) const {
+    return (cell[0] * side_[1] + cell[1]) * side_[2] + cell[2];
+  }
+  [[nodiscard]] Cells near(const double* query) const;
+  void mark(const Queries& queries, std::span<const Row> ids);
+  std::vector<Row> marked_rows(Team& team);
+
+  const Sources& sources_;
+  size_t dims_;
+  double reach_;
+  /// The core of the data is cut into cells. The outermost cells hold all that lies outside it.
+  std::array<double, kMaxDims> low_{}, high_{}, scale_{};
+  Cell side_{1, 1, 1};
+  std::vector<char> is_marked_;
+  Omitted omitted_;
+  std::unique_ptr<WeightedTree> points_;
+};
+
+}  // namespace kernfit

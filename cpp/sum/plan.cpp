@@ -1,0 +1,223 @@
+#include "sum/plan.hpp"
+
+#include <numeric>
+#include <stdexcept>
+
+#include "engines/grid.hpp"
+#include "engines/sweep.hpp"
+#include "engines/tree_engine.hpp"
+#include "sum/cost.hpp"
+
+namespace kernfit {
+namespace {
+
+/// A plan that will be reused builds for at least this many queries.
+constexpr size_t kExpectedQueries = 2000;
+/// Below this many pairs, weighing the engines would take longer than any of them.
+constexpr double kTinyPairs = 3e4;
+/// Below this many points, a tree over all of them costs no more than picking some out.
+constexpr size_t kSmallTree = 20'000;
+
+std::atomic<int> forced_engine = -1;
+std::atomic<Engine> latest_engine = Engine::tree;
+
+/// Returns the queries for which the tree lacked points.
+std::vector<Row> sum_directly(const WeightedTree& points, const Omitted& omitted,
+                              const Queries& queries, std::span<const Row> ids,
+                              const Consumer& consumer, Team& team) {
+  const size_t grain = std::clamp<size_t>(ids.size() / 64, 1, 64);
+  Missed incomplete;
+  team.run(ceil_div(ids.size(), grain), 5e3 * real(ids.size()), [&](Items& items) {
+    Window window(points, omitted, queries, true);
+    const auto redo = consumer.make_redo();
+    for (size_t item = 0; items.next(item);) {
+      for (const Row id : ids.subspan(item * grain, std::min(grain, ids.size() - item * grain))) {
+        redo(window, id);
+        if (!window.is_complete()) incomplete.add({id});
+        if (window.size() > 10'000) team.check();
+      }
+    }
+  });
+  return incomplete.sorted();
+}
+
+}  // namespace
+
+const WeightedTree& Plan::points(Team& team) const {
+  return points_.get([&] {
+    return std::make_unique<WeightedTree>(sources_.index->tree(sources_.bandwidth, team), sources_,
+                                          request_.terms.order(), team);
+  });
+}
+
+Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
+  const bool is_stretched = !queries.stretch_squared.empty();
+  const bool may_sweep = !is_stretched && sweep_supports(sources_);
+  const bool may_transform = !is_stretched && gauss::Transform::supports(sources_, request_);
+  const bool may_grid = !is_stretched && grid_supports(sources_, queries);
+  const size_t count = is_reused_
+                           ? std::max(queries.size, std::min(kExpectedQueries, sources_.size()))
+                           : queries.size;
+
+  if (const int forced = forced_engine; forced >= 0) {
+    const auto engine = static_cast<Engine>(forced);
+    // As if queries were many, so that sparse data too go through the lattice.
+    if (engine == Engine::gauss_transform && may_transform)
+      layout = gauss::Transform::layout(sources_, request_, std::max<size_t>(count, 1U << 22U));
+    const bool is_possible =
+        std::array{true, may_sweep, may_transform,
+                   may_grid && grid_cost(sources_, request_, queries) < kInfinity, true}
+            .at(forced);
+    return is_possible ? engine : Engine::tree;
+  }
+  const gauss::Transform* transform = transform_.peek();
+  if (transform != nullptr && (points_.peek() == nullptr || transform->query_cost() < 500))
+    return Engine::gauss_transform;
+  if (!(may_sweep || may_transform || may_grid) || real(count) * real(sources_.size()) < kTinyPairs)
+    return Engine::tree;
+
+  double setup = 0;
+  if (points_.peek() == nullptr) {
+    setup = tree_load_cost(sources_) + (sources_.index->has_tree(sources_.bandwidth)
+                                            ? 0
+                                            : tree_build_cost(sources_.size(), sources_.dims()));
+  } else if (queries.size < Tree::kLeaf) {
+    return Engine::tree;
+  }
+  std::pair best(kInfinity, Engine::tree);
+  if (transform != nullptr) {
+    best = {real(count) * transform->query_cost(), Engine::gauss_transform};
+  } else if (may_transform) {
+    layout = gauss::Transform::layout(sources_, request_, count);
+    if (!layout.regions.empty())
+      best = {layout.build_cost + real(count) * layout.query_cost, Engine::gauss_transform};
+  } else if (may_grid) {
+    best = {grid_cost(sources_, request_, queries), Engine::grid};
+    // The grid keeps nothing, so a plan that is called again invests in what it can keep.
+    if (was_used_) setup = 0;
+  }
+  if (best.first < setup) return best.second;
+
+  const Queries own = sources_.as_queries();
+  const double share =
+      share_in_reach(sources_, count > queries.size ? own : queries, request_.rtol);
+  const size_t searches = may_transform ? count : queries.size;
+  best = std::min(best,
+                  {setup + tree_cost(sources_, request_, searches, queries.is_every_point, share),
+                   Engine::tree});
+  if (may_sweep)
+    best = std::min(
+        best, {setup + sweep_cost(sources_, request_, searches, queries.is_every_point, share),
+               Engine::sweep});
+  return best.second;
+}
+
+std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Team& team) const {
+  if (queries.size == 0) return {};
+  gauss::Layout layout;
+  const Engine engine = choose(queries, layout);
+  latest_engine.store(engine, std::memory_order_relaxed);
+  was_used_.store(true, std::memory_order_relaxed);
+  const Take take_without_own = [&](Block& block) {
+    if (queries.leaves_out) leave_own_out(queries, block);
+    consumer.take(block);
+  };
+
+  std::vector<Row> missed;
+  switch (engine) {
+    case Engine::tree:
+      missed =
+          sum_by_tree(points(team), {}, request_, consumer.atol, queries, {}, consumer.take, team);
+      break;
+    case Engine::sweep:
+      missed = sum_by_sweep(points(team), request_, queries, take_without_own, team);
+      break;
+    case Engine::gauss_transform:
+      missed = transform_
+                   .get([&] {
+                     return std::make_unique<gauss::Transform>(sources_, request_, layout, team);
+                   })
+                   .sum(queries, take_without_own, team);
+      break;
+    case Engine::grid:
+      missed = sum_by_grid(sources_, request_, queries, consumer.take, team);
+      break;
+    case Engine::direct:
+      missed.resize(queries.size);
+      std::iota(missed.begin(), missed.end(), Row{0});
+      break;
+  }
+  return finish(queries, std::move(missed), consumer,
+                engine != Engine::tree && engine != Engine::direct, team);
+}
+
+void Plan::redo(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,
+                Team& team) const {
+  finish(queries, std::move(ids), consumer, false, team);
+}
+
+std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
+                              const Consumer& consumer, bool tries_tree, Team& team) const {
+  const auto search = [&](const WeightedTree& points, const Omitted& omitted) {
+    if (tries_tree)
+      ids =
+          sum_by_tree(points, omitted, request_, consumer.atol, queries, ids, consumer.take, team);
+    if (!ids.empty() && consumer.make_redo)
+      ids = sum_directly(points, omitted, queries, ids, consumer, team);
+  };
+  const size_t size = sources_.size();
+  if (!ids.empty() && size > kSmallTree && ids.size() < size / 2 && sources_.dims() <= 3 &&
+      sources_.is_stationary() && queries.stretch_squared.empty() && points_.peek() == nullptr) {
+    // Picking out neighbours takes a pass over the points, so it is done once; a later call that
+    // needs others builds the whole tree, after which no call takes O(n).
+    bool is_new = false;
+    const Neighbourhood& near = neighbourhood_.get([&] {
+      is_new = true;
+      return std::make_unique<Neighbourhood>(sources_, request_.terms.order(), queries, ids, team);
+    });
+    if (is_new ? near.points() != nullptr : near.serves(queries, ids)) {
+      search(*near.points(), near.omitted());
+      if (!consumer.make_redo) return ids;
+    }
+  }
+  if (!ids.empty()) search(points(team), {});
+  return ids;
+}
+
+/// The error stays as it was while the sum shrinks, so a query whose own term was most of it
+/// misses.
+void Plan::leave_own_out(const Queries& queries, Block& block) const {
+  const size_t count = block.count;
+  double* own = block.scratch.hold((block.columns + 1) * block.stride);
+  std::array<Row, simd::kStage> rows;  // NOLINT(*-member-init)
+  for (size_t lane = 0; lane < count; ++lane) rows[lane] = queries.own_row(block.ids[lane]);
+  sources_.load(rows.data(), 0, count, own, block.stride);
+  for (size_t c = 0; c < block.columns; ++c, own += block.stride) {
+    double* sums = block.sums(c);
+    double* errors = block.errors(c);
+    double* floors = block.floors(c);
+    for (size_t lane = 0; lane < count; ++lane) {
+      sums[lane] -= own[lane];
+      errors[lane] += 2 * kRounding * std::abs(own[lane]);
+    }
+    for (size_t lane = 0; lane < count; ++lane) {
+      floors[lane] = std::max(
+          std::max(floors[lane] - std::abs(own[lane]), std::abs(sums[lane])) - errors[lane], 0.0);
+    }
+  }
+}
+
+std::vector<std::string> engine_names() {
+  return {"tree", "sweep", "gauss_transform", "grid", "direct"};
+}
+
+void force_engine(const std::string& name) {
+  const auto names = engine_names();
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end() && !name.empty()) throw std::invalid_argument("unknown engine " + name);
+  forced_engine = name.empty() ? -1 : static_cast<int>(found - names.begin());
+}
+
+std::string last_engine() { return engine_names().at(static_cast<size_t>(latest_engine.load())); }
+
+}  // namespace kernfit

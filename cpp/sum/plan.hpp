@@ -1,0 +1,66 @@
+#pragma once
+
+#include <string>
+
+#include "engines/gauss/transform.hpp"
+#include "engines/window.hpp"
+#include "sum/neighbourhood.hpp"
+
+namespace kernfit {
+
+enum class Engine : std::uint8_t { tree, sweep, gauss_transform, grid, direct };
+
+/// What turns sums into results. Both functions are called from many threads, for distinct queries.
+struct Consumer {
+  /// Uses the queries of a block that meet the contract, and lists the others in `missed`.
+  Take take;
+  /// Makes one thread's function for the rest, which opens the window on a query and uses it.
+  std::function<std::function<void(Window&, Row)>()> make_redo;
+  /// An error that any sum may have.
+  double atol = 0;
+};
+
+/// The sums of one request over one set of sources: the only place that chooses an engine.
+///
+/// The cheapest engine answers first. What it misses goes to the tree, and what that misses to the
+/// direct sum. Everything built is kept for later calls, which may come from many threads.
+class Plan {
+ public:
+  /// With `is_reused`, the first call builds as if many queries were to follow.
+  Plan(Sources sources, Request request, bool is_reused)
+      : sources_(std::move(sources)), request_(std::move(request)), is_reused_(is_reused) {}
+
+  [[nodiscard]] const Sources& sources() const { return sources_; }
+  [[nodiscard]] const Request& request() const { return request_; }
+
+  /// Without `make_redo` there is no direct sum, and the queries that would need it are returned.
+  std::vector<Row> run(const Queries& queries, const Consumer& consumer, Team& team) const;
+  /// Only the direct sum, for these queries.
+  void redo(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,
+            Team& team) const;
+  /// The tree over all points.
+  const WeightedTree& points(Team& team) const;
+
+ private:
+  Engine choose(const Queries& queries, gauss::Layout& layout) const;
+  std::vector<Row> finish(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,
+                          bool tries_tree, Team& team) const;
+  void leave_own_out(const Queries& queries, Block& block) const;
+
+  Sources sources_;
+  Request request_;
+  bool is_reused_;
+  mutable std::atomic<bool> was_used_ = false;
+  Lazy<WeightedTree> points_;
+  Lazy<gauss::Transform> transform_;
+  Lazy<Neighbourhood> neighbourhood_;
+};
+
+/// For tests and benchmarks. A forced engine that does not support a request yields to the tree;
+/// "" lets the cost model choose again.
+std::vector<std::string> engine_names();
+void force_engine(const std::string& name);
+/// The engine that answered first in the latest run.
+std::string last_engine();
+
+}  // namespace kernfit
