@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_pandas
+from narwhals.dependencies import get_pandas, get_pyarrow
 from numpy.typing import NDArray
 
 from kernfit._types import Bools, Floats, Ints
@@ -91,6 +91,10 @@ def read_column(source: Any, title: str) -> Column:
     if isinstance(source, np.ndarray):
         return _from_array(source, title)
     dtype = source.dtype
+    if dtype.is_nested():
+        raise ValueError(f"{title} holds the nested type {dtype}; give each field a column")
+    if dtype in (nw.Int128, nw.UInt128):
+        source = source.cast(nw.Float64)
     if dtype.is_integer() or dtype.is_float():
         return _from_array(source.to_numpy(), title)
     _refuse_rows(source.is_null().to_numpy(), title)
@@ -120,6 +124,9 @@ def _from_array(array: NDArray[Any], title: str) -> Column:
 
 
 def _from_categories(series: Any, title: str) -> Column:
+    if series.implementation.is_pandas_like() and series.to_native().dtype != "category":
+        # pandas has no accessor for the levels of an Arrow dictionary.
+        series = nw.from_native(get_pyarrow().chunked_array([series.to_arrow()]), series_only=True)
     ordered = nw.is_ordered_categorical(series)
     # Other libraries list unordered categories as they met them, so that order means nothing.
     has_order = ordered or series.implementation.is_pandas_like()
@@ -221,7 +228,7 @@ def _is_missing(cell: Any) -> bool:
 
 def _refuse_rows(bad: Bools, title: str, what: str = "missing (NaN or null)") -> None:
     if bad.any():
-        count = np.count_nonzero(bad)
+        count = int(np.count_nonzero(bad))
         raise ValueError(
             f"{title} has {count} {what} value{'s' * (count > 1)}, the first in row "
             f"{bad.argmax()}; drop or fill those rows"

@@ -22,7 +22,8 @@ class Table:
     ----------
     name : the argument that it came from, for messages.
     labels : each column's name, or its index in the argument.
-    named : whether the labels are names.
+    named : whether the labels are names, and not just 0, 1, ...
+    keyed : whether the argument was a table with labels of its own, be they 0, 1, ...
     flat : whether the argument was one-dimensional.
     numbers : the argument as a 2-D array, if it was an array of integers or floats.
     """
@@ -34,10 +35,12 @@ class Table:
         labels: tuple[Label, ...] | None = None,
         *,
         named: bool = False,
+        keyed: bool = False,
         flat: bool = False,
     ) -> None:
         """`sources` holds one array or series per column: a list, or a transposed array."""
-        self.name, self.named, self.flat, self._sources = name, named, flat, sources
+        self.name, self._sources = name, sources
+        self.named, self.keyed, self.flat = named, keyed, flat
         self.labels: tuple[Label, ...] = labels or tuple(range(len(sources)))
         self.numbers: NDArray[Any] | None = None
         if isinstance(sources, np.ndarray):
@@ -69,7 +72,8 @@ class Table:
             if isinstance(sources, np.ndarray)
             else [sources[j] for j in positions]
         )
-        table = Table(self.name, picked, tuple(self.labels[j] for j in positions), named=self.named)
+        labels = tuple(self.labels[j] for j in positions)
+        table = Table(self.name, picked, labels, named=self.named, keyed=self.keyed)
         table.n_rows = self.n_rows
         return table
 
@@ -108,13 +112,13 @@ class Header(NamedTuple):
     def align(self, data: Any, name: str = "X") -> Table:
         """`data` with these columns in this order: by name if both have names, else by position."""
         table = read_table(data, name)
-        if table.named and not table.flat and table.labels != self.labels:
+        if table.keyed and (table.named or self.named) and table.labels != self.labels:
             place = {label: j for j, label in enumerate(table.labels)}
             missing = [label for label in self.labels if label not in place]
-            # Without names at fit, this finds a data frame's default labels in another order.
+            # With names on one side only, this finds the labels 0, 1, ... in another order.
             if not missing:
                 return table.select([place[label] for label in self.labels])
-            if self.named:
+            if self.named and table.named:
                 raise ValueError(
                     f"{name} lacks the columns {_listed(missing)} that the model was fitted on; "
                     f"it has {_listed(table.labels)}"
@@ -209,7 +213,7 @@ def _from_mapping(data: Mapping[Any, Any], name: str) -> Table:
 
 def _with_names(name: str, sources: list[Any], names: list[Any]) -> Table:
     labels = tuple(int(label) if isinstance(label, Integral) else str(label) for label in names)
-    return Table(name, sources, labels, named=labels != tuple(range(len(labels))))
+    return Table(name, sources, labels, named=labels != tuple(range(len(labels))), keyed=True)
 
 
 def _listed(labels: Sequence[Label]) -> str:
