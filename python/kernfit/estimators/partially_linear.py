@@ -13,7 +13,7 @@ from kernfit._checks import as_degree, as_number
 from kernfit._columns import read_clusters, read_declarations, read_table, read_targets
 from kernfit._engine import Queries
 from kernfit._types import Floats, Ints
-from kernfit.bandwidth import Neighbors, select_partially_linear
+from kernfit.bandwidth import Neighbors, Selection, select_partially_linear
 from kernfit.estimators.base import Design, KernelEstimator, as_flag
 from kernfit.estimators.dispatch import accepts_dask
 from kernfit.exceptions import warn
@@ -29,8 +29,6 @@ from kernfit.partial.summary import Summary
 from kernfit.smoother import Smoother
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from kernfit.partial.formula import ModelFormula
 
 
@@ -278,7 +276,8 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
         data = Centred.of(x, _one_target(y, table.n_rows), design.weights, roles.labels, ridge)
         del x
 
-        selection, own = None, []
+        selection = None
+        own: list[Selection] = []
         if design.selector is not None:
             selection, own = select_partially_linear(
                 design.problem(self.progress),
@@ -404,10 +403,9 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
             "Smoother": inputs.settings.describe(design.kernel),
             "Bandwidth": shown_bandwidth(design) + (", selected" if inputs.own else ""),
         }
-        n_trimmed = state.curve.model.n_trimmed(estimate)
-        return Summary(estimate, state.roles.terms.names, n_trimmed, facts, level)
+        return Summary(estimate, state.roles.terms.names, self.n_trimmed_, facts, level)
 
-    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+    def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw g with its band and the partial residuals y - x'beta. Needs matplotlib.
 
         The options are those of `kernfit.plotting.plot_partially_linear`.
@@ -416,7 +414,7 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
 
         return plot_partially_linear(self, ax, **options)
 
-    def plot_selection(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_selection(self, ax: Any = None) -> Any:
         """Draw the criterion at each bandwidth that the search for g tried. Needs matplotlib."""
         from kernfit.plotting import plot_selection
 

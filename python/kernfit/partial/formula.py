@@ -107,7 +107,7 @@ class ModelFormula:
         frame = _frame(given)
         try:
             if terms not in self._specs:
-                blank = ModelSpec(formula=Formula(terms), na_action="ignore", output="numpy")
+                blank = ModelSpec(formula=Formula(list(terms)), na_action="ignore", output="numpy")
                 self._specs[terms] = blank.get_model_matrix(_frame(learnt)).model_spec
             spec = self._specs[terms]
             _refuse_unseen(spec, frame, table.name)

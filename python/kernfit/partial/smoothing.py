@@ -65,9 +65,10 @@ def floored_fit(smoother: Smoother, spread: Floats) -> LocalFit:
 def _smooth(smoother: Smoother, spread: Floats, leave_one_out: bool) -> Smoothed:
     engine = floored_fit(smoother, spread)
     # A local mean has positive weights that sum to at most 1, so their squares never exceed 1.
-    may_extrapolate = leave_one_out and smoother.trim is None and smoother.degree > 0
-    fit = engine.at(Own(leave_out=leave_one_out), details=may_extrapolate)
-    left_out = fit.degree < 0
+    isolates = leave_one_out and smoother.trim is None
+    may_extrapolate, hides_empty = isolates and smoother.degree > 0, isolates and smoother.ridge > 0
+    fit = engine.at(Own(leave_out=leave_one_out), details=may_extrapolate or hides_empty)
+    left_out = np.isneginf(fit.log_mass) if hides_empty else fit.degree < 0
     if may_extrapolate:
         heaviest = 1.0 if smoother.weights is None else smoother.weights.max()
         suspects = np.flatnonzero(~(left_out | (fit.leverage <= 1 / heaviest)))

@@ -16,6 +16,7 @@ from kernfit import kernels
 from kernfit._checks import as_integer
 from kernfit._engine import Own, Sample, exponents
 from kernfit._types import Floats, Ints
+from kernfit.inference.interval import as_generator
 from kernfit.partial.smoothing import floored_fit
 from kernfit.smoother import Smoother
 
@@ -66,7 +67,7 @@ def polynomial_test(
     """The test in the window of `smoother`, whose y is [X, y]."""
     degree = as_integer(degree, "degree", 0, MAX_DEGREE)
     draws = as_integer(draws, "draws", 1, MAX_DRAWS)
-    rng = _generator(random_state)
+    rng = as_generator(random_state)
     n = smoother.sample.n
     root = np.ones((n, 1)) if smoother.weights is None else np.sqrt(smoother.weights)[:, None]
     basis = _null_basis(smoother, degree, root)
@@ -135,12 +136,3 @@ def _standardised(sample: Sample, weights: Floats | None) -> tuple[Floats, Float
     spread = np.sqrt(np.average(z**2, axis=0, weights=weights))
     spread[spread == 0] = 1.0
     return z / spread, spread * width
-
-
-def _generator(random_state: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"random_state is {random_state!r}; pass a whole number from 0, or a numpy Generator"
-        ) from error
