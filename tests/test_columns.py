@@ -102,6 +102,13 @@ def test_a_bandwidth_with_keys_is_matched_by_name():
             KernelRegression(bandwidth).fit(DATA, Y)
 
 
+def test_a_matrix_in_a_frame_must_have_the_order_of_the_columns():
+    matrix = pd.DataFrame(DATA).cov()
+    assert_array_equal(KernelRegression(matrix).fit(DATA, Y).bandwidth_, matrix)
+    with pytest.raises(ValueError, match="order"):
+        KernelRegression(matrix.iloc[::-1, ::-1]).fit(DATA, Y)
+
+
 @LIBRARIES
 @pytest.mark.parametrize(
     "value", [1, 1.5, "a", True, np.datetime64("2020-01-01T00").item(), Decimal(1)], ids=repr
@@ -143,7 +150,7 @@ def test_an_array_names_its_bad_column(value, word):
         ([[1, 2], [3]], "X must have rows of equal length"),
         ({"a": [1, 2], "b": [3]}, "X has columns of shapes"),
         (np.zeros((40, 2, 1)), r"X has shape \(40, 2, 1\)"),
-        (X + 1j, "X column 0 is complex"),
+        (X + 1j, "X is complex"),
         (np.ma.masked_less(X, 50), "X has .* masked"),
         (pl.LazyFrame(DATA), "collect"),
         (pd.DataFrame(X, columns=["a", "a"]), "unique column names"),

@@ -115,6 +115,14 @@ def test_an_unseen_level_weighs_as_a_different_one():
         fit(ORDERED["pandas"]).predict(queries)
 
 
+def test_a_slip_is_not_taken_for_an_unseen_level():
+    with pytest.raises(ValueError, match="'Small ' where the known level is 'small'"):
+        fit(TEXT).predict({"x": [0], "g": ["Small "]})
+    doses = fit(np.float32(CODES / 10), categorical={"g": "unordered"})
+    with pytest.raises(ValueError, match=r"0\.1 where the known level is 0\.10000000"):
+        doses.predict({"x": [0], "g": [0.1]})
+
+
 def test_codes_are_not_taken_for_unseen_labels():
     with pytest.raises(ValueError, match="another type"):
         fit(TEXT).predict({"x": X, "g": CODES})
@@ -165,8 +173,10 @@ def test_labels_may_contain_digits(texts):
         ([f"id-{i % 57}" for i in range(60)], "57 different values in 60 rows"),
         (["", *TEXT[1:]], r"1 missing \(blank\)"),
         (["small ", *TEXT[1:]], "both 'small' and 'small '"),
+        (["Small", *TEXT[1:]], "both 'Small' and 'small'"),
+        (["c\u00f4te", "co\u0302te", *TEXT[2:]], "both 'co.u0302te' and 'c.xf4te'"),
     ],
-    ids=["identifiers", "blank", "padded"],
+    ids=["identifiers", "blank", "padded", "case", "accents"],
 )
 def test_suspect_text_is_refused(column, message):
     with pytest.raises(ValueError, match=f"X column 'g' .*{message}"):

@@ -26,12 +26,10 @@ EACH = pytest.mark.parametrize("model", GIVEN, ids=lambda model: type(model).__n
 
 
 def declared_exceptions(model):
-    exceptions = {"check_fit1d": "a 1-D X is one column"} if not hasattr(model, "smooth") else {}
-    if isinstance(model.bandwidth, str):
-        exceptions["check_sample_weight_equivalence_on_dense_data"] = (
-            "weights are relative, so a selector does not count a weight of 2 as two rows"
-        )
-    return exceptions
+    if isinstance(model, PartiallyLinear):
+        reason = "its 15 distinct rows cannot identify 29 linear coefficients"
+        return {"check_sample_weight_equivalence_on_dense_data": reason}
+    return {"check_fit1d": "a 1-D X is one column"}
 
 
 def evaluate(model, data):
@@ -43,6 +41,13 @@ def evaluate(model, data):
 @parametrize_with_checks([*GIVEN, *SELECTED], expected_failed_checks=declared_exceptions)
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_whole_weights_act_as_repeated_rows_in_an_identified_partially_linear_model():
+    counts = np.arange(240) % 3
+    model = PartiallyLinear([0], 0.5, leave_one_out=False)
+    repeated = clone(model).fit(X.repeat(counts, axis=0), Y.repeat(counts))
+    assert_allclose(model.fit(X, Y, counts).predict(X), repeated.predict(X), atol=1e-7)
 
 
 @EACH

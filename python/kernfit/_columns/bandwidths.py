@@ -16,10 +16,13 @@ NO_LAMBDAS = np.empty(0)
 
 def bandwidth_matrix(layout: Layout, bandwidth: Any) -> Floats | None:
     """The checked matrix H if `bandwidth` is two-dimensional, else None."""
-    if isinstance(bandwidth, float) or hasattr(bandwidth, "keys"):
+    if isinstance(bandwidth, float) or as_array(bandwidth, "bandwidth").ndim < 2:
         return None
-    if as_array(bandwidth, "bandwidth").ndim < 2:
-        return None
+    names = tuple(getattr(bandwidth, "columns", layout.labels))
+    if names != layout.labels and set(names) == set(layout.labels):
+        raise ValueError(
+            f"bandwidth has the columns {names}; put them in the order {layout.labels}"
+        )
     if layout.categorical or any(layout.clocks):
         raise ValueError(
             "bandwidth is a matrix, which needs columns of plain numbers, but some are categorical "

@@ -1,7 +1,9 @@
 """Decides which columns are categorical, learns their levels and codes later rows by them."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -60,7 +62,7 @@ def learn_levels(
         values = _listed_levels(declared, column.title)
     elif not (ordered and column.kind == "category"):
         # Only an order gives a meaning to the levels of a dtype that no row has.
-        values = tuple(values[code] for code in np.flatnonzero(np.bincount(codes)))
+        values = tuple(compress(values, np.bincount(codes).tolist()))
     if len(values) > MAX_LEVELS:
         raise ValueError(
             f"{column.title} has {len(values):,} levels, past the limit of {MAX_LEVELS:,}; "
@@ -92,6 +94,12 @@ def code_rows(column: Column, levels: Levels) -> tuple[Ints, list[Level]]:
             )
         recode[used] = levels.count + len(unseen)
         unseen.append(value)
+    known = {_gist(value): value for value in levels.values} if unseen else {}
+    for value in unseen[:MAX_LEVELS]:
+        if (alike := known.get(_gist(value))) is not None:
+            raise ValueError(
+                f"{column.title} has {value!a} where the known level is {alike!a}; give it exactly"
+            )
     return recode[codes], unseen
 
 
@@ -143,9 +151,17 @@ def _require_labels(title: str, codes: Ints, values: tuple[Level, ...]) -> None:
             f"{title} is text with {len(values):,} different values in {len(codes):,} rows, such "
             f"as {values[0]!r:.40}; drop it, {otherwise}"
         )
-    spelling: dict[str, Level] = {}
-    for value in values:
-        if (first := spelling.setdefault(str(value).strip(), value)) != value:
+    spellings: dict[Level, Level] = {}
+    for value in values[:MAX_LEVELS]:
+        if (first := spellings.setdefault(_gist(value), value)) != value:
             raise ValueError(
-                f"{title} holds both {first!r} and {value!r}; spell them alike, {otherwise}"
+                f"{title} holds both {first!a} and {value!a}; spell them alike, {otherwise}"
             )
+
+
+def _gist(level: Level) -> Level:
+    """What is left of a level without the differences that are slips rather than meant."""
+    if isinstance(level, str):
+        text = unicodedata.normalize("NFKC", level).strip().rstrip(".")
+        return text.casefold() if len(text) > 2 else text  # "Aa" and "AA" are distinct codes
+    return float(f"{level:.6g}") if isinstance(level, float) and not level.is_integer() else level

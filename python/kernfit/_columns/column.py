@@ -59,9 +59,10 @@ class Column(NamedTuple):
             return self.values.astype(np.float64, copy=False)
         if self.levels is None:
             raise ValueError(f"{self.title} holds {self.contents}; pass numbers")
-        for level in self.levels:
-            if isinstance(level, str):
-                raise ValueError(f"{self.title} holds text, such as {level!r}; pass numbers")
+        if texts := [level for level in self.levels if isinstance(level, str)]:
+            # Most often one odd cell has turned a column of numbers into text.
+            odd = next((text for text in texts if text.strip("0123456789.+-")), texts[0])
+            raise ValueError(f"{self.title} holds text, such as {odd!r:.40}; pass numbers")
         return np.array(self.levels, dtype=np.float64)[self.values]
 
     def require_finite(self) -> None:
@@ -118,9 +119,7 @@ def _from_array(array: NDArray[Any], title: str) -> Column:
         return Column(title, "datetime64" if kind == "M" else "duration", array)
     if kind in "OUST":
         return _from_objects(array.tolist(), title)
-    if kind == "c":
-        raise ValueError(f"Complex data not supported: {title} is complex; pass real numbers")
-    raise ValueError(f"{title} has dtype {array.dtype}; pass numbers, dates or labels")
+    raise ValueError(f"{title} has dtype {array.dtype}; pass real numbers, dates or labels")
 
 
 def _from_categories(series: Any, title: str) -> Column:

@@ -161,6 +161,8 @@ def as_array(data: Any, name: str) -> NDArray[Any]:
 def _from_array(array: NDArray[Any], name: str) -> Table:
     if array.dtype.names is not None:
         return _from_other({field: array[field] for field in array.dtype.names}, name)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} is complex; pass real numbers")
     if array.ndim == 1:
         return Table(name, array[None], flat=True)
     if array.ndim != 2:

@@ -25,6 +25,7 @@ from kernfit._types import Floats
 from kernfit.bandwidth import Neighbors, Problem, Selection
 
 PICKLE_FORMAT = 1
+_NEIGHBORS_KEY = "kernfit.Neighbors"
 
 _NOT_CHOSEN = np.empty(0)
 # The most by which a uniform window over times may widen. Only a density's value depends on h.
@@ -203,15 +204,9 @@ class KernelEstimator(BaseEstimator, Generic[StateT]):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(vars(self))
         state = attributes.pop("_state", None)
-        neighbors = {
-            name: attributes.pop(name).k
-            for name in ("bandwidth", "bandwidth_")
-            if isinstance(attributes.get(name), Neighbors)
-        }
         return {
             "format": PICKLE_FORMAT,
-            "attributes": attributes,
-            "neighbors": neighbors,
+            "attributes": {name: _to_plain(value) for name, value in attributes.items()},
             "state": None if state is None else state.to_plain(),
         }
 
@@ -221,13 +216,24 @@ class KernelEstimator(BaseEstimator, Generic[StateT]):  # type: ignore[misc]
                 f"This {type(self).__name__} was pickled in format {stored['format']}, but this "
                 f"version of kernfit reads formats up to {PICKLE_FORMAT}; upgrade kernfit"
             )
-        attributes = stored["attributes"] | {
-            name: Neighbors(k) for name, k in stored["neighbors"].items()
-        }
+        attributes = {name: _from_plain(value) for name, value in stored["attributes"].items()}
         if stored["state"] is not None:
             n_threads = attributes["n_threads"]
             attributes["_state"] = self._state_type.from_plain(stored["state"], n_threads)
         self.__dict__ = attributes
+
+
+def _to_plain(value: Any) -> Any:
+    """`value` with any `Neighbors` spelt out, so that a pickle does not name its module."""
+    if isinstance(value, Neighbors):
+        return {_NEIGHBORS_KEY: value.k}
+    return list(map(_to_plain, value)) if type(value) is list else value
+
+
+def _from_plain(value: Any) -> Any:
+    if type(value) is dict and _NEIGHBORS_KEY in value:
+        return Neighbors(value[_NEIGHBORS_KEY])
+    return list(map(_from_plain, value)) if type(value) is list else value
 
 
 def as_flag(value: Any, name: str, choices: str = "True or False") -> bool:
