@@ -1,0 +1,193 @@
+"""A regression's criteria: the leave-one-out error and the corrected Akaike criterion."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kernfit._engine import Fit, LocalFit, Own, Window
+from kernfit._types import Floats
+from kernfit.bandwidth.design import Design
+from kernfit.bandwidth.rows import probe
+from kernfit.bandwidth.search import Criterion
+
+# A sparse row's squared error counts for at most this many times the other rows' mean.
+SPARSE_CAP = 25.0
+# Fits are loose until their mean squared error, in units of y's typical size, is this small.
+_LOOSE_RTOL, _TIGHT_RTOL, _SMALL_ERROR = 1e-6, 1e-10, 1e-5
+# Errors below this, in the same units, are rounding.
+PERFECT = 1e-16
+
+
+class Smoothing(NamedTuple):
+    """The settings of the regression whose bandwidth is wanted."""
+
+    degree: int
+    ridge: float = 0.0
+    trim: float | None = None
+
+
+class Targets(NamedTuple):
+    """Columns of y, centred (unless a ridge ties them to their origin), with variance 1."""
+
+    values: Floats
+    unit: Floats
+    """What each column was divided by."""
+    typical: Floats
+    """The size of a typical value, which outliers can make much less than 1."""
+
+    @classmethod
+    def of(cls, design: Design, y: Floats, smoothing: Smoothing) -> "Targets":
+        """Standardise y. Isolated rows have no say in how."""
+        some = np.sort(y[probe(design.n)], axis=0)
+        centre = some[len(some) // 2] * (smoothing.ridge == 0)
+        sizes = np.sort(np.abs(some - centre), axis=0)
+        typical = sizes[len(sizes) // 2]
+        typical = np.where(typical > 0, typical, np.where(sizes[-1] > 0, sizes[-1], 1.0))
+        values = y - centre
+        values /= typical
+        scored = design.scored(design.n)
+        counted, weights = scored.of(values), scored.weights
+        weighted = counted if weights is None else counted * weights[:, None]
+        total = scored.size if weights is None else weights.sum()
+        square = np.einsum("ic,ic->c", weighted, counted) / total
+        variance = square - (np.einsum("ic->c", weighted) / total) ** 2
+        sd = np.sqrt(np.where(variance > 1e-12 * square, variance, 1.0))
+        values /= sd
+        return cls(values, typical * sd, np.minimum(1 / sd, 1.0))
+
+    def column(self, j: int) -> "Targets":
+        """One of the columns."""
+        return Targets(self.values[:, j : j + 1].copy(), self.unit[[j]], self.typical[[j]])
+
+
+class _Residuals(Criterion):
+    """What the criteria share: fits at a fixed set of rows, as loose as their errors allow."""
+
+    def __init__(self, design: Design, targets: Targets, smoothing: Smoothing, size: int) -> None:
+        self._design, self._targets, self._smoothing = design, targets, smoothing
+        self._scored = design.scored(size)
+        self._y = self._scored.of(targets.values)
+        weights = self._scored.weights
+        self._total = self._scored.size if weights is None else float(weights.sum())
+        self._rtol = _LOOSE_RTOL
+        self._empty = np.empty(0, dtype=np.intp)
+        """The places of the rows that the last window gave no fit."""
+        self._rounding = PERFECT * float(np.mean(targets.typical**2))
+        # One column's score is in its own units; several stay standardised.
+        self._log_unit = 2 * math.log(targets.unit[0]) if len(targets.unit) == 1 else 0.0
+
+    def _fit(self, window: Window, *, leave_out: bool, sensitivity: bool = False) -> Fit:
+        """The fit, with residuals in place of its values.
+
+        A row without a fit gets the error of predicting it by another row drawn at random.
+        """
+        problem = self._design.problem
+        fit = LocalFit(
+            problem.sample,
+            window,
+            self._targets.values,
+            weights=problem.weights,
+            **self._smoothing._asdict(),
+            rtol=self._rtol,
+            y_floor=self._targets.typical,
+        ).at(Own(self._scored.rows, leave_out), details=not leave_out, sensitivity=sensitivity)
+        np.subtract(self._y, fit.value, out=fit.value)
+        empty = self._empty = np.flatnonzero(np.isnan(fit.value[:, 0]))
+        if len(empty):
+            fit.value[empty] = np.hypot(self._y[empty], 1)
+            for unknown in (fit.leverage, fit.sensitivity):
+                if len(unknown):
+                    unknown[empty] = 0
+        return fit
+
+    def _weighted(self, residuals: Floats) -> Floats:
+        weights = self._scored.weights
+        return residuals if weights is None else residuals * weights[:, None]
+
+    def _tightened(self, errors: Floats) -> bool:
+        """Whether these errors were too small for the loose fits, which then are given up."""
+        if self._rtol == _TIGHT_RTOL or (errors > _SMALL_ERROR * self._targets.typical**2).all():
+            return False
+        self._rtol = _TIGHT_RTOL
+        return True
+
+
+class LeaveOneOut(_Residuals):
+    """The log of the mean squared leave-one-out residual.
+
+    Where the data thin out, one extrapolation can outweigh all other rows, so the errors of sparse
+    rows are capped. Which rows are sparse does not depend on the window.
+    """
+
+    def __init__(self, design: Design, targets: Targets, smoothing: Smoothing, size: int) -> None:
+        super().__init__(design, targets, smoothing, size)
+        self.has_slopes = design.problem.kernel == "gaussian"
+        self.lowest = math.log(2 * self._rounding)
+        self._sparse = design.sparse(self._scored)
+        weights = self._scored.weights
+        self._sparse_weights = (
+            np.ones(len(self._sparse)) if weights is None else weights[self._sparse]
+        )
+        self._dense_total = max(self._total - self._sparse_weights.sum(), 1e-9 * self._total)
+
+    def __call__(self, window: Window) -> float:
+        return math.log(self.errors(window).mean() + self._rounding)
+
+    def errors(self, window: Window) -> Floats:
+        """Each column's mean squared residual."""
+        residuals = self._fit(window, leave_out=True).value
+        tail = residuals[self._sparse]
+        residuals[self._sparse] = 0
+        errors = self._errors(residuals, tail)
+        return self.errors(window) if self._tightened(errors) else errors
+
+    def with_slopes(self, window: Window) -> tuple[float, Floats]:
+        fit = self._fit(window, leave_out=True, sensitivity=True)
+        residuals, tail = fit.value, fit.value[self._sparse]
+        residuals[self._sparse] = 0
+        weighted = self._weighted(residuals)
+        dense = np.einsum("ic,ic->c", weighted, residuals)
+        errors = self._with_tail(dense, tail)
+        if self._tightened(errors):
+            return self.with_slopes(window)
+        capped = tail**2 > SPARSE_CAP * dense / self._dense_total
+        # A capped row moves with the dense rows' error; the others move with their own.
+        weighted *= 1 + SPARSE_CAP * (self._sparse_weights @ capped) / self._dense_total
+        weighted[self._sparse] = tail * ~capped * self._sparse_weights[:, None]
+        error = errors.mean() + self._rounding
+        change = np.einsum("ic,ijc->j", weighted, fit.sensitivity)
+        return math.log(error), -2 * change / (self._total * len(errors) * error)
+
+    def scores(self, values: Floats) -> Floats:
+        with np.errstate(over="ignore", divide="ignore"):
+            return np.exp(np.log(np.maximum(np.exp(values) - self._rounding, 0)) + self._log_unit)
+
+    def _errors(self, dense: Floats, tail: Floats) -> Floats:
+        """The errors from the residuals of all rows, with 0 for sparse ones, and of those."""
+        return self._with_tail(np.einsum("ic,ic->c", self._weighted(dense), dense), tail)
+
+    def _with_tail(self, dense: Floats, tail: Floats) -> Floats:
+        cap = SPARSE_CAP * dense / self._dense_total
+        return (dense + self._sparse_weights @ np.minimum(tail**2, cap)) / self._total
+
+
+class Akaike(_Residuals):
+    """log(mean squared residual) + (n + t) / (n - t - 2), for a smoother of trace t.
+
+    From Hurvich, Simonoff and Tsai (1998).
+    """
+
+    def __call__(self, window: Window) -> float:
+        fit = self._fit(window, leave_out=False)
+        n: int = self._design.n
+        trace = n * float(self._weighted(fit.leverage[:, None]).mean())
+        if not trace + 2 < n:
+            return math.inf
+        errors = np.einsum("ic,ic->c", self._weighted(fit.value), fit.value) / self._total
+        if self._tightened(errors):
+            return self(window)
+        return math.log(errors.mean() + self._rounding) + (n + trace) / (n - trace - 2)
+
+    def scores(self, values: Floats) -> Floats:
+        return values + self._log_unit

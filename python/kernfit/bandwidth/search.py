@@ -1,0 +1,254 @@
+"""A bounded, deterministic search for a criterion's minimum: a scan, then scipy."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from scipy import optimize
+
+from kernfit._engine import Window
+from kernfit._types import Floats
+from kernfit.bandwidth.problem import Selection
+from kernfit.bandwidth.progress import Progress
+from kernfit.bandwidth.space import Space
+
+# A narrower window must beat a wider one by more than rounding.
+_TIE = 1e-9
+# A scan ends when a typical window holds this many rows, or the larger number if it is costly and
+# the criterion is rising.
+_EMPTY_WINDOW = 0.3
+_THIN_WINDOW = 8.0
+# A thorough search refines this many of the scan's minima, if they are this close to the best.
+_MINIMA = 3
+_CONTENDER = 0.1
+
+
+class Criterion(ABC):
+    """What a search minimises: like the log of an error, so that differences are relative."""
+
+    lowest = -math.inf
+    """A value that nothing can improve on."""
+    has_slopes = False
+
+    @abstractmethod
+    def __call__(self, window: Window) -> float:
+        """The value; infinite where it is not defined."""
+
+    def with_slopes(self, window: Window) -> tuple[float, Floats]:
+        """The value and its derivatives by log h, if `has_slopes`."""
+        raise NotImplementedError
+
+    def scores(self, values: Floats) -> Floats:
+        """Values as users know them."""
+        return values
+
+
+class Search:
+    """One search. `criterion_on(m)` makes the criterion that scores m rows."""
+
+    def __init__(
+        self, space: Space, criterion_on: Callable[[int], Criterion], progress: Progress
+    ) -> None:
+        self._space, self._design = space, space.design
+        self._criterion_on, self._progress = criterion_on, progress
+        self._points: list[Floats] = []
+        self._values: list[float] = []
+        self._known: dict[bytes, float] = {}
+        self._best, self._least = np.zeros(space.size), math.inf
+        self._criterion = criterion_on(self._design.scan_rows)
+
+    def scan(self, shared: Callable[[Window], float] | None = None) -> None:
+        """Try ever narrower windows, all columns together, on few rows.
+
+        `shared` gives the criterion's values from fits that other searches use as well.
+        """
+        design, space = self._design, self._space
+        factor = 2.0 if not design.thorough else 2 ** (1 / 3 if space.size == 1 else 1 / 2)
+        previous = math.inf
+        for point in space.ray(factor) if space.size else [self._best]:
+            if shared is not None and point.tobytes() not in self._known:
+                self._record(point, shared(space.window(point)))
+            value = self._value(point)
+            if value <= self._criterion.lowest:
+                break
+            if space.n_h:
+                rows = design.n * design.share_in_window(space.bandwidths(point)[0])
+                rising = value > previous and not design.thorough
+                if rows < (_THIN_WINDOW if rising else _EMPTY_WINDOW):
+                    break
+            previous = value
+
+    def forget_last_descent(self) -> bool:
+        """Drop the scan's narrowest windows while they only improve. Is a minimum left?"""
+        descends = False
+        while len(self._values) > 1 and self._values[-1] < self._values[-2] + _TIE:
+            del self._points[-1], self._values[-1]
+            descends = True
+        self._best, self._least = self._points[np.argmin(self._values)], min(self._values)
+        return len(self._values) > 1 or not descends
+
+    def refine(self, most_rows: float = math.inf) -> Selection:
+        """Descend from the scan's best points, on as many rows as are affordable."""
+        design, space = self._design, self._space
+        grid, starts = list(self._points), self._minima()
+        rows = int(min(design.refine_rows(space.bandwidths(self._best)[0]), most_rows))
+        if rows > design.scan_rows:
+            self._change_criterion(self._criterion_on(rows))
+        if space.size and self._criterion.lowest < self._least < math.inf:
+            if space.size == 1:
+                for start in starts:
+                    self._refine_line(grid, start)
+            else:
+                self._refine_box([grid[start] for start in starts])
+        h, lambdas = space.bandwidths(self._best)
+        scores = self._criterion.scores(np.array([*self._values, self._least]))
+        return Selection(
+            h,
+            lambdas,
+            score=float(scores[-1]),
+            path=np.array([np.concatenate(space.bandwidths(point)) for point in self._points]),
+            path_scores=scores[:-1],
+            smoothed_away=space.smoothed_away(self._best),
+        )
+
+    def run(self) -> Selection:
+        """Scan and refine."""
+        self.scan()
+        return self.refine()
+
+    def _value(self, point: Floats) -> float:
+        if point.tobytes() not in self._known:
+            self._record(point, self._criterion(self._space.window(point)))
+        return self._known[point.tobytes()]
+
+    def _record(self, point: Floats, value: float) -> None:
+        self._known[point.tobytes()] = value
+        self._points.append(point)
+        self._values.append(value)
+        if value < self._least - _TIE:
+            self._best, self._least = point, value
+        self._progress.update()
+
+    def _minima(self) -> list[int]:
+        """The places of the scan's local minima that are worth refining, best first."""
+        values = np.array([math.inf, *self._values, math.inf])
+        here = values[1:-1]
+        lowest = (here < values[:-2] - _TIE) & (here <= values[2:] + _TIE)
+        places = np.flatnonzero(lowest & (here <= self._least + _CONTENDER))
+        ranked = sorted(places.tolist(), key=self._values.__getitem__)
+        return ranked[: _MINIMA if self._design.thorough else 1] or [int(here.argmin())]
+
+    def _change_criterion(self, criterion: Criterion) -> None:
+        """Go on with more rows, and shift the earlier values so that the path is one curve."""
+        earlier, before = len(self._values), self._least
+        self._criterion, self._known, self._least = criterion, {}, math.inf
+        shift = self._value(self._best) - before
+        if math.isfinite(shift):
+            self._values[:earlier] = [value + shift for value in self._values[:earlier]]
+
+    def _refine_line(self, grid: list[Floats], place: int) -> None:
+        """Walk down the scan's grid until a minimum is bracketed, then close in on it."""
+        for step in (-1, 1):
+            start = place
+            while 0 <= place + step < len(grid):
+                if not self._value(grid[place + step]) < self._value(grid[place]) - _TIE:
+                    break
+                place += step
+            if place != start:
+                break
+        low, high = grid[max(place - 1, 0)], grid[min(place + 1, len(grid) - 1)]
+        if place in (0, len(grid) - 1):
+            inside = 0.8 * grid[place] + 0.1 * (low + high)
+            if self._value(inside) > self._value(grid[place]) - _TIE:
+                return
+        precision = 2e-3 if self._design.thorough else max(0.01, min(0.08, self._design.n * 1e-6))
+        if not self._space.n_h:
+            precision /= 10
+        optimize.minimize_scalar(
+            lambda t: self._finite(self._value(np.array([t]))),
+            bounds=(low[0], high[0]),
+            method="bounded",
+            options={"xatol": precision * min(1.0, high[0])},
+        )
+
+    def _refine_box(self, starts: list[Floats]) -> None:
+        """Descend from each start, then from any distant value of one coordinate that is better."""
+        space = self._space
+        if self._design.thorough:
+            # Opposite moves of the columns, which no point of the scan makes.
+            move = np.resize([1.0, -1.0], space.size)
+            starts += [np.clip(starts[0] + sign * move, 0, space.upper) for sign in (1, -1)]
+        for start in starts:
+            self._descend(start)
+        for _ in range(3):
+            before = self._least
+            for j, value in space.alternatives(self._best):
+                point = self._best.copy()
+                point[j] = value
+                self._value(point)
+            if self._least > before - 10 * self._tolerance:
+                break
+            self._descend(self._best)
+
+    @property
+    def _tolerance(self) -> float:
+        """An improvement too small to go on for. Chance moves a criterion by about 1 / n."""
+        return 1e-6 if self._design.thorough else 0.05 / self._design.n
+
+    def _descend(self, start: Floats) -> None:
+        first = self._with_gradient(start)
+        origin, gradient = first
+        blocked = np.where(gradient > 0, start == 0, start == self._space.upper)
+        steepness = np.abs(gradient[~blocked]).max(initial=0)
+        if not steepness > _TIE:
+            return
+        # L-BFGS-B's first step is the gradient itself; make it a sensible length.
+        gain = 0.4 / steepness
+        last = origin
+
+        def objective(point: Floats) -> tuple[float, Floats]:
+            value, slopes = first if (point == start).all() else self._with_gradient(point.copy())
+            return gain * (value - origin), gain * slopes
+
+        def stop_when_slow(intermediate_result: optimize.OptimizeResult) -> None:
+            nonlocal last
+            value = intermediate_result.fun / gain + origin
+            if last - value < self._tolerance or value <= self._criterion.lowest:
+                raise StopIteration
+            last = value
+
+        optimize.minimize(
+            objective,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=optimize.Bounds(0, self._space.upper),
+            callback=stop_when_slow,
+            options={"ftol": 0, "gtol": 0, "maxfun": 40, "maxls": 6},
+        )
+
+    def _with_gradient(self, point: Floats) -> tuple[float, Floats]:
+        """Analytic derivatives where the criterion has them, and differences for the rest."""
+        space, gradient, analytic = self._space, np.zeros(len(point)), 0
+        if self._criterion.has_slopes and space.n_h:
+            value, slopes = self._criterion.with_slopes(space.window(point))
+            if point.tobytes() not in self._known:
+                self._record(point, value)
+            analytic = space.n_h
+            gradient[:analytic] = slopes * space.log_h_rates(point)
+        value = self._finite(self._value(point))
+        # Other kernels have corners or jumps, which a long difference steps over.
+        h_step = {"gaussian": 1e-3, "uniform": 0.1}.get(self._design.problem.kernel, 0.02)
+        for j in range(analytic, len(point)):
+            step = min(h_step if j < space.n_h else 1e-3, space.upper[j] / 2)
+            moved = point.copy()
+            moved[j] += step if point[j] + step <= space.upper[j] else -step
+            change = self._finite(self._criterion(space.window(moved))) - value
+            gradient[j] = change / (moved[j] - point[j])
+            self._progress.update()
+        return value, gradient
+
+    def _finite(self, value: float) -> float:
+        """For the optimisers, an undefined value is only a bad one."""
+        return value if value < math.inf else self._least + 10
