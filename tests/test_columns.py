@@ -172,6 +172,7 @@ def test_what_is_no_table_is_refused(data, message):
         (np.zeros((2, 3)), "X has 3 features"),
         ([[1.0, "2"]], "X column 1 holds text"),
         ({"a": [1], "b": np.array([1], "M8[D]")}, "X column 'b' holds dates"),
+        ([[1, 10**400]], "X column 1 holds a number past 1e308"),
         (Grid([1.0]), "Grid has 1 axes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -179,6 +180,12 @@ def test_what_is_no_table_is_refused(data, message):
 def test_queries_unlike_the_fit_are_refused(queries, message):
     with pytest.raises(ValueError, match=message):
         fit(X).predict(queries)
+
+
+def test_a_header_lays_out_a_grid_with_each_axis_in_its_own_dtype():
+    table = read_table(DATA).header.align(Grid(["u", "v"], [1.5, 2.5, 3.5]))
+    assert_array_equal(table.column(0).coded()[0], [0, 0, 0, 1, 1, 1])
+    assert_array_equal(table.column(1).numbers(), [1.5, 2.5, 3.5] * 2)
 
 
 def test_y_and_weights_must_be_numbers():

@@ -56,7 +56,10 @@ class Column(NamedTuple):
     def numbers(self) -> Floats:
         """The values as floats, which may share the caller's memory and may not be finite."""
         if self.kind == "number":
-            return self.values.astype(np.float64, copy=False)
+            try:
+                return self.values.astype(np.float64, copy=False)
+            except OverflowError as error:
+                raise ValueError(f"{self.title} holds a number past 1e308; rescale it") from error
         if self.levels is None:
             raise ValueError(f"{self.title} holds {self.contents}; pass numbers")
         if texts := [level for level in self.levels if isinstance(level, str)]:

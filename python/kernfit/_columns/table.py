@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from kernfit._columns.column import Column, read_column
+from kernfit.grid import Grid
 
 Label: TypeAlias = str | int
 
@@ -110,8 +111,11 @@ class Header(NamedTuple):
     named: bool
 
     def align(self, data: Any, name: str = "X") -> Table:
-        """`data` with these columns in this order: by name if both have names, else by position."""
-        table = read_table(data, name)
+        """`data` with these columns in this order: by name if both have names, else by position.
+
+        A `Grid` gives its nodes.
+        """
+        table = _from_grid(data, name) if isinstance(data, Grid) else read_table(data, name)
         if table.keyed and (table.named or self.named) and table.labels != self.labels:
             place = {label: j for j, label in enumerate(table.labels)}
             missing = [label for label in self.labels if label not in place]
@@ -171,6 +175,12 @@ def _from_array(array: NDArray[Any], name: str) -> Table:
             f"{name} {what}; pass a 1-D array, or a 2-D array or table with a row per observation"
         )
     return Table(name, array.T)
+
+
+def _from_grid(grid: Grid, name: str) -> Table:
+    return Table(
+        name, [mesh.ravel() for mesh in np.meshgrid(*grid.axes, indexing="ij", copy=False)]
+    )
 
 
 def _from_other(data: Any, name: str) -> Table:
