@@ -153,6 +153,17 @@ def test_rows_with_one_neighbour_stay_and_rows_with_none_go_even_under_a_ridge()
         PartiallyLinear(0, 0.2, kernel="epanechnikov").fit(X, y)
 
 
+def test_an_outlier_in_an_isolated_row_changes_nothing(engine):
+    X, y = sample()
+    X[0, :2], y[0] = [50.0, 1e12], -1e15
+    model, clean = (PartiallyLinear(0, 0.1).fit(X[start:], y[start:]) for start in (0, 1))
+    assert_allclose(model.coef_, clean.coef_, rtol=1e-7)
+    assert_allclose(model.surviving_share_, clean.surviving_share_, rtol=1e-7)
+    X[1:, 1] = 0
+    with pytest.raises(ValueError, match=r"constant in column 1 \(in the rows used\)"):
+        PartiallyLinear(0, 0.1).fit(X, y)
+
+
 def test_losing_most_rows_is_reported():
     with pytest.warns(KernfitWarning, match="of 150 rows have too few neighbours"):
         PartiallyLinear(0, 0.002, kernel="uniform", degree=0).fit(*sample())

@@ -97,6 +97,14 @@ def test_the_null_model_has_cross_terms_and_an_intercept_per_level():
     assert model.polynomial_test(2, draws=199).pvalue > 0.05
 
 
+@pytest.mark.parametrize("categorical", [None, {0: "unordered"}])
+def test_two_values_of_z_are_always_on_a_line(categorical):
+    X, y, _, _ = draw()
+    X[:, 0] = X[:, 0] > 0.5
+    model = PartiallyLinear(0, categorical=categorical).fit(X, y)
+    assert model.polynomial_test().pvalue == 1
+
+
 def test_an_exact_polynomial_is_not_rejected():
     X = draw().X
     model = PartiallyLinear(0, 0.08).fit(X, X @ [1.0, 2.0, 3.0])

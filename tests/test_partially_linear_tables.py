@@ -155,11 +155,14 @@ def test_a_formula_model_pickles_as_plain_data_and_keeps_its_own_copy(data):
         ("lwage ~ (educ | exper", "cannot be read"),
         ("lwage ~ gaps | exper", "'gaps' has 1 missing"),
         ("lwage ~ mass | exper", "'mass' is text that holds numbers"),
+        ("lwage ~ educ | C(exper > 9)", "is 2 columns"),
+        ("lwage ~ day | exper", "cannot be evaluated"),
         (None, "formula is None"),
     ],
 )
 def test_bad_formulas_are_explained(formula, message, data):
     data = data.assign(gaps=data.hours.shift(), mass=data.educ.astype(str) + " kg")
+    data["day"] = pd.date_range("2020", periods=len(data))
     with pytest.raises(ValueError, match=message):
         PartiallyLinear.from_formula(formula, data, bandwidth=4.0)
 

@@ -328,7 +328,7 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
     def predict(self, X: Any) -> Floats:
         """x'beta + g(z) for rows with the columns seen at fit, or on a `Grid` over all of them."""
         state = self._fitted()
-        x, z = state.roles.split(X.nodes() if isinstance(X, Grid) else X)
+        x, z = state.roles.split(X)
         queries, _, tables = state.design.layout.regression_queries(z, state.design.lambdas)
         values = x @ state.estimate.coef + state.curve.values(queries, tables)
         return values.reshape(X.shape) if isinstance(X, Grid) else values

@@ -30,6 +30,7 @@ class Roles(NamedTuple):
         z = _positions(smooth, table)
         x = tuple(j for j in range(len(table.labels)) if j not in z)
         if not x:
+            table.require_finite()  # a fault in the data is the more basic one
             raise ValueError(
                 f"X has {len(z)} feature(s) and smooth lists them all, which leaves no linear "
                 "regressor; add one, or use KernelRegression"

@@ -46,7 +46,7 @@ class ModelFormula:
     def categorical(self) -> dict[str, str]:
         """The smoothed columns that the formula marks with C()."""
         names = ((e, _inside_c(e)) for e in _expressions(self._z))
-        return {name: "unordered" for e, name in names if name != e}
+        return {name: "unordered" for e, name in names if name != e and name in self._variables}
 
     def y(self, table: Table) -> dict[str, Any]:
         """The response, by name."""
@@ -64,8 +64,13 @@ class ModelFormula:
             name = _inside_c(term.factors[0].expr)
             if name in self._variables:
                 columns[name] = table.select([self._position(table, name)])
+            elif len(derived := self._evaluate((term,), table)) == 1:
+                columns |= derived
             else:
-                columns |= self._evaluate((term,), table)
+                raise ValueError(
+                    f"formula {self.text!r} smooths {term}, which is {len(derived)} columns; "
+                    "add it to the data as one column, and name that"
+                )
         return columns
 
     def columns(self, table: Table) -> dict[str, Any]:
@@ -112,7 +117,7 @@ class ModelFormula:
             spec = self._specs[terms]
             _refuse_unseen(spec, frame, table.name)
             matrix = np.asarray(spec.get_model_matrix(frame))
-        except FormulaicError as error:
+        except (FormulaicError, TypeError) as error:
             raise ValueError(f"formula {self.text!r} cannot be evaluated: {error}") from error
         return dict(zip(spec.column_names, matrix.T, strict=True))
 

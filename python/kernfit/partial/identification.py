@@ -80,14 +80,17 @@ def require_distinct(raw: RawMoments, labels: Sequence[str]) -> None:
     if (collinear := _dependent(cov)).any():
         raise ValueError(
             f"the regressors in {_listed(labels, collinear)} are collinear, with each other or "
-            "with the intercept that g absorbs; drop one of each dependent set"
+            "with the intercept that g absorbs; drop one of each dependent set, or centre a "
+            "variable before taking its powers"
         )
 
 
 def surviving_share(raw: RawMoments, products: CrossProducts) -> Floats:
-    """The share of each regressor's variance that is left once z is partialled out."""
-    share: Floats = products.aa / products.weight / raw.cov.diagonal()[:-1]
-    return share
+    """The share of each regressor's variance that is left once z is partialled out.
+
+    It is capped at 1, which the noise of a leave-one-out smooth can make it pass.
+    """
+    return np.minimum(products.aa / products.weight / raw.cov.diagonal()[:-1], 1.0)
 
 
 def require_identified(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernfit._engine import Queries, Window
-from kernfit._types import Floats, Ints
+from kernfit._types import Bools, Floats, Ints
 from kernfit.inference import Interval
 from kernfit.partial import identification
 from kernfit.partial.curve import curve_interval, error_terms
@@ -75,12 +75,26 @@ class Model:
         """Beta, and what to warn of. `labels` and `bandwidth` are for the messages."""
         block, n_lower_degree = self.residuals()
         products = cross_products(block)
+        if products.n_used > len(labels) and self._is_dominated(moments, block.used):
+            columns = self.smoother.y
+            weights = np.where(block.used, 1.0 if block.weights is None else block.weights, 0.0)
+            centred = columns - identification.typical_row(columns, weights)
+            moments = identification.raw_moments(centred, weights)
+            identification.require_distinct(moments, [f"{x} (in the rows used)" for x in labels])
         weakness = identification.require_identified(
             moments, products, labels, bandwidth, self.smoother.rtol
         )
         share = identification.surviving_share(moments, products)
         estimate = estimate_beta(block, products, share, cov_type, self.cluster)
         return estimate, weakness + doubts(estimate, self.n_trimmed(estimate), n_lower_degree)
+
+    def _is_dominated(self, moments: RawMoments, used: Bools) -> bool:
+        """Whether the rows left out hold most of a column's variance, so that shares mislead."""
+        rows, weights = np.flatnonzero(~used), self.smoother.weights
+        w = np.ones(len(rows)) if weights is None else weights[rows]
+        columns = self.smoother.y
+        left_out = columns[rows[w > 0]] - identification.typical_row(columns, None)
+        return bool((2 * (w[w > 0] @ left_out**2) > moments.second.diagonal()).any())
 
 
 @dataclass(frozen=True, eq=False)

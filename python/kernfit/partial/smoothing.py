@@ -31,7 +31,8 @@ def residualise(
     is each regressor's window for the instruments, or empty for Robinson's estimator. Columns that
     share a window go through the engine together.
     """
-    values, left_out, lower_degree = _smooth(smoother, spread, leave_one_out)
+    floor = _typical_size(smoother.y, spread)
+    values, left_out, lower_degree = _smooth(smoother, floor, leave_one_out)
     groups: dict[tuple[object, ...], list[int]] = {}
     for j, window in enumerate(own):
         groups.setdefault(_key(window), []).append(j)
@@ -41,14 +42,14 @@ def residualise(
         if instruments is None:
             instruments = values[:, :-1].copy()
         part = smoother.with_(window=own[members[0]], y=smoother.y.take(members, axis=1))
-        instruments[:, members], isolated, _ = _smooth(part, spread[members], leave_one_out)
+        instruments[:, members], isolated, _ = _smooth(part, floor[members], leave_one_out)
         left_out |= isolated
     block = Residuals.without(left_out, values, instruments, smoother.weights)
     return block, int(np.count_nonzero(lower_degree & block.used))
 
 
-def floored_fit(smoother: Smoother, spread: Floats) -> LocalFit:
-    """The smoother's fit, accurate beside each column's `spread` rather than beside each value."""
+def floored_fit(smoother: Smoother, floor: Floats) -> LocalFit:
+    """The smoother's fit, accurate beside each column's `floor` rather than beside each value."""
     return LocalFit(
         smoother.sample,
         smoother.window,
@@ -58,12 +59,12 @@ def floored_fit(smoother: Smoother, spread: Floats) -> LocalFit:
         ridge=smoother.ridge,
         trim=smoother.trim,
         rtol=smoother.rtol,
-        y_floor=spread,
+        y_floor=floor,
     )
 
 
-def _smooth(smoother: Smoother, spread: Floats, leave_one_out: bool) -> Smoothed:
-    engine = floored_fit(smoother, spread)
+def _smooth(smoother: Smoother, floor: Floats, leave_one_out: bool) -> Smoothed:
+    engine = floored_fit(smoother, floor)
     # A local mean has positive weights that sum to at most 1, so their squares never exceed 1.
     isolates = leave_one_out and smoother.trim is None
     may_extrapolate, hides_empty = isolates and smoother.degree > 0, isolates and smoother.ridge > 0
@@ -77,6 +78,13 @@ def _smooth(smoother: Smoother, spread: Floats, leave_one_out: bool) -> Smoothed
             left_out[suspects] = ~(squares[:, 0] <= MAX_SQUARED_WEIGHTS)
     residuals = np.subtract(smoother.y, fit.value, out=fit.value)
     return Smoothed(residuals, left_out, fit.degree < smoother.degree)
+
+
+def _typical_size(columns: Floats, spread: Floats) -> Floats:
+    """At most `spread`, which an outlier in a row that is then left out may have inflated."""
+    sizes = np.abs(columns[:: len(columns) // 100 + 1]).T
+    medians = [np.median(size[size > 0]) if size.any() else np.inf for size in sizes]
+    return np.minimum(spread, medians)
 
 
 def _key(window: Window) -> tuple[object, ...]:

@@ -80,6 +80,8 @@ def polynomial_test(
     local_mean = smoother.with_(degree=0, ridge=0.0, trim=None, rtol=max(smoother.rtol, RTOL))
 
     statistic = _statistics(local_mean, observed, root)[0]
+    if statistic <= (10 * RTOL) ** 2:  # as when the polynomial has a term for each value of z
+        return PolynomialTest(0.0, 1.0, degree, draws)
     units, step = n if cluster is None else int(cluster.max()) + 1, max(1, BATCH_SIZE // n)
     as_large = 0
     for start in range(0, draws, step):
@@ -117,7 +119,8 @@ def _null_basis(smoother: Smoother, degree: int, root: Floats) -> Floats:
             "these data; pass a lower degree, or merge levels"
         )
     z = _standardised(sample, smoother.weights)[0]
-    parts = [smoother.y[:, :-1], *(np.prod(z**a, axis=1) for a in exponents(sample.d, degree))]
+    powers = exponents(sample.d, degree) if sample.d else [0]
+    parts = [smoother.y[:, :-1], *(np.prod(z**a, axis=1) for a in powers)]
     if sample.codes is not None:
         parts += [
             c[:, None] == np.arange(1, k) for c, k in zip(sample.codes.T, counts, strict=True)
@@ -132,7 +135,8 @@ def _standardised(sample: Sample, weights: Floats | None) -> tuple[Floats, Float
     """The continuous columns with mean 0 and variance 1, and their standard deviations."""
     width = np.where(sample.high > sample.low, sample.high - sample.low, 1.0)
     z = (sample.points - sample.low) / width
-    z -= np.average(z, axis=0, weights=weights)
-    spread = np.sqrt(np.average(z**2, axis=0, weights=weights))
+    share = np.full(sample.n, 1 / sample.n) if weights is None else weights / weights.sum()
+    z -= share @ z
+    spread = np.sqrt(share @ z**2)
     spread[spread == 0] = 1.0
     return z / spread, spread * width
