@@ -35,11 +35,15 @@ class Outcome(NamedTuple):
     show: Callable[[float], str] = format_time
 
     @property
+    def is_speed_up(self) -> bool:
+        """Whether the ratio is theirs over ours."""
+        return self.target.faster if self.target else self.ours <= (self.theirs or 0)
+
+    @property
     def ratio(self) -> float | None:
         if self.theirs is None:
             return None
-        as_cost = self.target and not self.target.faster
-        return self.ours / self.theirs if as_cost else self.theirs / self.ours
+        return self.theirs / self.ours if self.is_speed_up else self.ours / self.theirs
 
     @property
     def met(self) -> bool | None:
@@ -49,7 +53,7 @@ class Outcome(NamedTuple):
         return self.ratio >= factor if faster else self.ratio <= factor
 
     def cells(self) -> list[str]:
-        factor, faster = self.target or (None, True)
+        factor, faster = self.target or (None, self.is_speed_up)
         verdict = {True: "met", False: "**missed**", None: ""}[self.met]
         return [
             self.show(self.ours),

@@ -17,7 +17,7 @@ MAX_QUERIES = 64
 # The reference takes about a second for this many pairs. At least two queries are always checked.
 MAX_PAIRS = 2_000_000
 
-# Points this many bandwidths beyond the nearest one weigh under 1e-17 of it.
+# A point this many bandwidths farther than another weighs under 1e-17 of it.
 REACH = {"gaussian": 9.0, "exponential": 40.0}
 
 
@@ -86,7 +86,9 @@ class Check:
         if self.leave_out:
             squares[place] = np.inf
         reach = REACH.get(self.work.kernel, 1.001)
-        return np.flatnonzero(squares <= (np.sqrt(squares.min()) + reach) ** 2)
+        # A polynomial can lean on very light points, so count from the 50th nearest.
+        inner = np.sqrt(np.partition(squares, 50)[50])
+        return np.flatnonzero(squares <= (inner + reach) ** 2)
 
     def exact(self, near: np.ndarray, query: np.ndarray) -> Any:
         work, function = self.work, getattr(reference, self.estimate)

@@ -55,7 +55,7 @@ def frames(name: str, options: argparse.Namespace) -> Outcome:
         return KernelDensity(**work.window).fit(points).pdf(rows)
 
     ours = Side(lambda: KernelDensity(**work.window).fit(X).pdf(queries), Check(work))
-    return race(ours, Side(converted, name="converting first"), at_most(1.1))
+    return race(ours, Side(converted, name="converting first"), at_most(1))
 
 
 def growth(name: str, options: argparse.Namespace) -> Outcome:

@@ -15,6 +15,17 @@ from typing import Any, NamedTuple
 import kernfit
 from kernfit import _core
 
+# Imported once for all isolated processes, so that no case is charged for an import.
+PRELOADED = [
+    "bench.calls",
+    "dask.dataframe",
+    "distributed",
+    "formulaic",
+    "matplotlib.backends.backend_agg",
+    "matplotlib.pyplot",
+    "scipy.optimize.elementwise",
+]
+
 
 class Side(NamedTuple):
     """A call to time, and how to judge what it returns."""
@@ -69,7 +80,7 @@ def isolated(
     If a step fails or runs out of time, the list ends with the exception.
     """
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["bench.calls"])
+    context.set_forkserver_preload(PRELOADED)
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_send_steps, args=(sender, steps, arguments, options))
     process.start()

@@ -1,8 +1,9 @@
 """The same work done by other libraries. Each function converts the bandwidth for its library."""
 
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
-import fastlpr
 import mlpack
 import numpy as np
 import r2py_kernsmooth
@@ -128,9 +129,13 @@ def statsmodels_cv(work: Work, check: Check) -> Side:
 
 def fastlpr_cv(work: Work, check: Check) -> Side:
     """Generalised cross-validation over 25 bandwidths, which are in standard deviations."""
+    with redirect_stdout(sys.stderr):  # it prints a banner
+        import fastlpr
+
     per_column = round(25 ** (1 / work.d))
     candidates = fastlpr.get_hlist([per_column] * work.d, [[0.01, 0.5]] * work.d)
     sd = work.X.std(axis=0, ddof=1)
+    fastlpr.cv_fastlpr(work.X[:200], work.y[:200], h=candidates)  # compiles, off the clock
     return Side(
         lambda: fastlpr.cv_fastlpr(work.X, work.y, h=candidates),
         lambda fit: Check(work, bandwidth=np.ravel(fit.h) * sd, own=True)(fit.yhat),

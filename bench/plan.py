@@ -1,5 +1,6 @@
 """Compare the engine that the plan picks with each engine forced, over many kinds of work."""
 
+import contextlib
 import itertools
 import math
 import signal
@@ -67,20 +68,22 @@ def give_up(*_: object) -> None:
 
 
 def time_engine(work: Work, engine: str, limit: float) -> tuple[float, str]:
-    """The best time, or infinity if a run passes `limit`, and the engine that ran."""
+    """The best time, or infinity if every run passes `limit`, and the engine that ran."""
 
     def run() -> None:
         # The core polls for signals, so the alarm stops it as Ctrl-C would.
-        signal.setitimer(signal.ITIMER_REAL, limit)
-        try:
-            work.estimate()
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+        with contextlib.suppress(TimeoutError):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, limit)
+                work.estimate()
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
 
     _core.force_engine(engine)
     try:
-        return best_time(run, budget=0.03)[0], _core.last_engine()
-    except (TimeoutError, MemoryError):
+        seconds = best_time(run, budget=0.03)[0]
+        return (seconds, _core.last_engine()) if seconds < limit else (math.inf, engine)
+    except MemoryError:
         return math.inf, engine
     finally:
         _core.force_engine("")

@@ -88,11 +88,10 @@ def cases() -> Iterator[Case]:
     yield from (Case(call, 10 * MILLION) for call in ("pdf", "predict"))
 
 
-def steps(case: Case, options: argparse.Namespace) -> Iterator[tuple[str, Any]]:
+def steps(call_name: str, work: Work, with_peer: bool) -> Iterator[tuple[str, Any]]:
     """What a case's process reports. kernfit goes first, before anything else takes memory."""
     errors.MAX_PAIRS //= 10  # there are many cases, and this process ends with this one
-    call, before = CALLS[case.call], measure.peak_memory()
-    work = case.work(options)
+    call, before = CALLS[call_name], measure.peak_memory()
     inputs = [work.X, work.y, *([] if work.nodes else [work.queries])]
     side = call.build(work)
     seconds, result = best_time(side.run, BUDGET)
@@ -102,7 +101,7 @@ def steps(case: Case, options: argparse.Namespace) -> Iterator[tuple[str, Any]]:
     if side.error:
         yield "error", side.error(result)
     check = side.error if isinstance(side.error, errors.Check) else errors.Check(work)
-    if call.peer and not options.no_peer and (peer := call.peer(work, check)):
+    if call.peer and with_peer and (peer := call.peer(work, check)):
         yield "peer", (peer.name, measure.measure(peer, BUDGET))
 
 
@@ -151,7 +150,8 @@ def main() -> None:
     times, gaps, costs, failed = {}, [], [], []
     for name in names:
         case = named[name]
-        results = measure.isolated(steps, case, options, options=options, limit=options.limit)
+        job = case.call, case.work(options), not options.no_peer
+        results = measure.isolated(steps, *job, options=options, limit=options.limit)
         report = dict(("failure", r) if isinstance(r, Exception) else r for r in results)
         times[case] = report.get("seconds")
         gap, cells = judge(report, times.get(replace(case, shape="normal")))
