@@ -27,8 +27,8 @@ from kernfit.smoother import Smoother
 
 # Half the span of a difference, in standard deviations of the kernel.
 STEP = 0.25
-# A row whose fit leans more than this on one observation would swamp the average with noise.
-LARGEST_LEVERAGE = 0.5
+# A fit with more leverage is noisier than one observation, and would swamp the average.
+LARGEST_LEVERAGE = 1.0
 MAX_EFFECTS = 200
 
 

@@ -108,7 +108,10 @@ def _interval(
     if request.codes is not None:
         clustered = cluster_variance(centre, queries, request.codes, residuals, slopes=slopes)
         drawn = np.where(np.isnan(variance), np.nan, clustered.plain)
-        variance, dof = drawn * clustered.factor[:, None, None], np.minimum(dof, clustered.dof)
+        # The fit can pass through two or three clusters, whose residuals then cancel.
+        floor = variance * (clustered.dof <= 1)[:, None, None]
+        variance = np.maximum(drawn, floor) * clustered.factor[:, None, None]
+        dof = np.minimum(dof, clustered.dof)
     elif classical:
         factor = variance_factor(centre, queries, fit)
         factor[factor * FEWEST_FOR_LIMIT > 1] = np.nan
