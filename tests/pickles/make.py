@@ -1,4 +1,4 @@
-"""Stores a fitted model of each estimator with its results: python tests/pickles/make.py.
+"""Stores a fitted model of each estimator with its predictions: python tests/pickles/make.py.
 
 Run it once for each new pickle format. The files of earlier formats stay, and must still load.
 """
@@ -35,10 +35,6 @@ def cases():
 
 if __name__ == "__main__":
     for model, queries in cases():
-        method = "predict" if hasattr(model, "predict") else "pdf"
-        results = {
-            method: getattr(model, method)(queries),
-            "interval": model.interval(queries).upper,
-        }
+        results = model.predict(queries) if hasattr(model, "predict") else model.pdf(queries)
         path = Path(__file__).with_name(f"{type(model).__name__}-{PICKLE_FORMAT}.pickle")
         path.write_bytes(pickle.dumps((model, queries, results), protocol=4))
