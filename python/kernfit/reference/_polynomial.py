@@ -20,6 +20,8 @@ class Solution(NamedTuple):
     """(1 + d, n): the weights on y of the value and of each slope; NaN if not identified."""
     leverage: float
     """The value's weight on a point of weight 1 at the query."""
+    sizes: Array
+    """(1 + d, n): a bound on the terms that add up to each entry of `maps`, before they cancel."""
 
 
 def solve(
@@ -39,10 +41,11 @@ def solve(
     d = points.shape[1]
     basis = np.ones((1, len(points)), dtype=Wide)
     readings = np.eye(1, 1 + d, dtype=Wide)
+    reading_sizes = readings
     identified = np.ones(1 + d, dtype=bool)
     maps = np.full((1 + d, len(points)), np.nan, dtype=Wide)
     maps[0] = shares
-    solution = Solution(0, maps, 1 / weights.sum())
+    solution = Solution(0, maps, 1 / weights.sum(), maps)
 
     for order in range(1, degree + 1):
         for axes in combinations_with_replacement(range(d), order):
@@ -50,6 +53,7 @@ def solve(
             reading = _monomial_reading(target, axes)
             own_norm = np.sqrt(shares @ term**2)
             size = np.abs(reading) + own_norm
+            inherited = np.abs(basis @ (shares * term)) @ reading_sizes
             # Weights can span hundreds of decades, and each pass removes only so many digits.
             for _ in range(3):
                 overlap = basis @ (shares * term)
@@ -60,13 +64,15 @@ def solve(
             if norm > tolerance * own_norm:
                 basis = np.vstack([basis, term / norm])
                 readings = np.vstack([readings, reading / norm])
+                reading_sizes = np.vstack([reading_sizes, (size + inherited) / norm])
             else:
                 identified &= np.abs(reading) <= tolerance * size
         if not identified[0]:
             break
-        maps = readings.T @ basis * shares / np.append(1, unit)[:, None]
-        maps[~identified] = np.nan
-        solution = Solution(order, maps, (readings[:, 0] ** 2).sum() / weights.sum())
+        factors = shares / np.append(1, unit)[:, None]
+        maps = np.where(identified[:, None], readings.T @ basis * factors, np.nan)
+        sizes = np.sqrt(np.outer((reading_sizes**2).sum(axis=0), (basis**2).sum(axis=0))) * factors
+        solution = Solution(order, maps, (readings[:, 0] ** 2).sum() / weights.sum(), sizes)
     return solution
 
 

@@ -27,6 +27,8 @@ class LocalFit(NamedTuple):
     """(m,): the log of the kernel sum."""
     leverage: Array
     """(m,): the weight on a point of weight 1 at the query."""
+    sizes: Array
+    """(m, 1 + d, n): the size of each weight's terms before they cancel; it scales rounding."""
 
 
 class Interval(NamedTuple):
@@ -46,6 +48,7 @@ def local_fit(
     trim: float | None = None,
     leave_one_out: bool = False,
     rank_tolerance: float = RANK_TOLERANCE,
+    negligible: float = NEGLIGIBLE,
     **window: Any,
 ) -> LocalFit:
     """The smoother of degree 0 to 4 at each query, in extended precision.
@@ -62,10 +65,11 @@ def local_fit(
         np.zeros(m, dtype=int),
         np.full(m, -np.inf, dtype=Wide),
         np.full(m, np.nan, dtype=Wide),
+        np.zeros((m, 1 + data.d, data.n), dtype=Wide),
     )
     for j, query in enumerate(rows):
         view = data.view(query, j if leave_one_out else None)
-        inside = view.relative > NEGLIGIBLE
+        inside = view.relative > negligible
         if inside.any():
             fit.log_mass[j] = view.log_scale + np.log(view.relative.sum())
         if trim is not None and fit.log_mass[j] <= _log(trim):
@@ -82,6 +86,7 @@ def local_fit(
             solution = solve(data.points[inside], view.relative[inside], at, degree, rank_tolerance)
         fit.weights[j, inside] = solution.maps[0]
         fit.slope_weights[j][:, inside] = solution.maps[1:]
+        fit.sizes[j][:, inside] = solution.sizes
         fit.degree[j] = solution.degree
         log_peak = data.log_kernel(np.zeros((1, data.d)))[0]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -108,7 +113,9 @@ def _weighted_mean(data: Window, view: View, ridge: float) -> Solution:
         rise = data.descent(view.u, view.log_others - view.log_scale) * share
     slopes = (rise - weights[:, None] * rise.sum(axis=0)).T
     per_unit = data.scaled(np.eye(data.d, dtype=Wide)) / view.stretch
-    return Solution(0, np.vstack([weights, per_unit @ slopes]), share)
+    sizes = (np.abs(rise) + weights[:, None] * np.abs(rise).sum(axis=0)).T
+    maps = np.vstack([weights, per_unit @ slopes])
+    return Solution(0, maps, share, np.vstack([weights, np.abs(per_unit) @ sizes]))
 
 
 def regression(

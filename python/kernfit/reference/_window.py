@@ -8,7 +8,7 @@ from kernfit.reference import _kernels
 from kernfit.reference._arrays import Array, Wide, as_rows, relative_weights
 
 # A neighbour window that holds every point ends this far beyond the last, relative to its distance.
-JUST_BEYOND = 1e-9
+JUST_BEYOND = 1e-6
 
 
 class View(NamedTuple):
@@ -102,13 +102,15 @@ class Window:
 
     def radii(self, u: Array) -> Array:
         """The kernel's arguments, whose values multiply: (n, d) for a product, else (n, 1)."""
-        if self.product or self.d <= 1:
-            return np.asarray(np.abs(u))
-        radius = np.sqrt((u * u).sum(axis=1))
-        if self.kernel in _kernels.COMPACT:
-            inside = (u.astype(np.float64) ** 2).sum(axis=1) <= 1
-            radius = np.where(inside, np.minimum(radius, 1), np.maximum(radius, 2))
-        return np.asarray(radius[:, None])
+        parts = np.abs(u)[:, :, None] if self.product or self.d <= 1 else u[:, None, :]
+        radii = np.sqrt((parts * parts).sum(axis=2))
+        if self.kernel not in _kernels.COMPACT:
+            return np.asarray(radii)
+        if self.neighbors is not None:
+            # The point that sets the window's width lies exactly on its edge.
+            return np.where(np.abs(radii - 1) < 2 * np.finfo(np.float64).eps, 1, radii)
+        inside = (parts.astype(np.float64) ** 2).sum(axis=2) <= 1
+        return np.where(inside, np.minimum(radii, 1), np.maximum(radii, 2))
 
     def log_kernel(self, u: Array) -> Array:
         """log K(u), as (n,)."""
@@ -153,9 +155,8 @@ class Window:
 
     def _neighbor_distance(self, at: Array, skip: int | None) -> float:
         counted = (self.weights > 0) & (np.arange(self.n) != skip)
-        distances = np.sort(np.sqrt((self.scaled(self.points[counted] - at) ** 2).sum(axis=1)))
-        if not distances.any():
+        squares = np.sort((self.scaled(self.points[counted] - at) ** 2).sum(axis=1))
+        if not squares.any():
             return 1.0
-        assert self.neighbors is not None
-        farther = distances[distances > distances[: self.neighbors][-1]]
-        return float(farther[0] if len(farther) else distances[-1] * (1 + JUST_BEYOND))
+        farther = squares[squares > squares[: self.neighbors][-1]]
+        return float(farther[0] ** 0.5 if len(farther) else squares[-1] ** 0.5 * (1 + JUST_BEYOND))

@@ -1,0 +1,219 @@
+"""Everything that the private face of the core offers, against the reference."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import Case, TrueFit, TrueSums, forced
+
+from kernfit import Grid, _core, kernels, reference
+from kernfit._engine import EMPTY, TRIMMED, LocalFit, Own, Rows, Sample, Window, cells, exponents
+
+WINDOWS = [
+    *((kernel, 1, False) for kernel in kernels.NAMES),
+    *itertools.product(["gaussian", "epanechnikov", "tricube", "exponential"], [2], [False, True]),
+    ("gaussian", 3, False),
+    ("biweight", 4, False),
+]
+each_window = pytest.mark.parametrize(("kernel", "d", "product"), WINDOWS)
+
+
+def make(kernel, d, product=False, n=150, m=9, **options):
+    rng = np.random.default_rng(d)
+    points = rng.normal(size=(n, d))
+    values = np.column_stack([np.sin(points.sum(axis=1)), rng.normal(size=n)])
+    queries = Rows(np.vstack([rng.normal(size=(m - 2, d)), points[:1], np.full((1, d), 6.0)]))
+    h = np.linspace(0.6, 0.9, d) * (1 if kernel in ("gaussian", "exponential") else d)
+    weights = rng.exponential(size=n) * (np.arange(n) % 10 > 0)
+    return Case(points, queries, values, h, kernel, product, weights, **options)
+
+
+def assert_everywhere(faults):
+    for setting in itertools.product(_core.ENGINES, _core.instruction_sets()):
+        with forced(*setting):
+            assert faults() == [], setting
+
+
+def test_terms_come_by_total_degree():
+    terms = exponents(3, 4)
+    assert len({tuple(row) for row in terms}) == len(terms) == 35
+    assert (np.diff(terms.sum(axis=1)) >= 0).all()
+    assert_array_equal(terms[1:4], np.eye(3))
+
+
+@each_window
+@pytest.mark.parametrize("variant", ["plain", "squared"])
+def test_moments(kernel, d, product, variant):
+    order = (8, 4, 2, 2)[d - 1]
+    assert_everywhere(TrueSums(make(kernel, d, product), order=order, variant=variant).faults)
+
+
+@each_window
+def test_slope_sums(kernel, d, product):
+    assert_everywhere(TrueSums(make(kernel, d, product), variant="slope", axis=d - 1).faults)
+
+
+@pytest.mark.parametrize("kernel", kernels.NAMES)
+def test_tail_sums(kernel):
+    assert_everywhere(TrueSums(make(kernel, 1), variant="tail").faults)
+
+
+@each_window
+def test_log_sums_do_not_underflow(kernel, d, product):
+    case = make(kernel, d, product)
+    case = replace(case, values=np.abs(case.values), queries=Rows(case.queries.points**5))
+    truth = TrueSums(case)
+    assert_everywhere(lambda: truth.log_faults(case.sums().log_at(case.queries), 1e-9))
+
+
+def test_log_factor_and_atol_are_on_the_scale_of_the_result(engine):
+    case = make("gaussian", 1)
+    got = case.sums(log_factor=300.0, atol=1e-6 * np.exp(300)).at(case.queries)
+    assert TrueSums(case).raw_faults(got / np.exp(300), 1e-9, atol=1e-6) == []
+
+
+@each_window
+def test_each_point_may_have_its_own_bandwidth(kernel, d, product):
+    stretch = np.random.default_rng(0).lognormal(size=150)
+    assert_everywhere(TrueSums(make(kernel, d, product, stretch=stretch)).faults)
+
+
+@each_window
+@pytest.mark.parametrize("degree", [0, 1, 2])
+def test_values_details_and_slopes(kernel, d, product, degree):
+    truth = TrueFit(make(kernel, d, product), degree=degree)
+    assert_everywhere(lambda: truth.faults(details=True, slopes=True))
+
+
+@pytest.mark.parametrize(("kernel", "d"), [*itertools.product(["gaussian", "biweight"], [1, 2])])
+@pytest.mark.parametrize(
+    "options", [{"degree": 3}, {"degree": 4}, {"ridge": 0.5}, {"trim": 3.0, "degree": 1}]
+)
+def test_high_degrees_ridge_and_trim(kernel, d, options):
+    case = replace(make(kernel, d), queries=Own(np.arange(9), leave_out=True))
+    truth = TrueFit(case, **options)
+    assert_everywhere(lambda: truth.faults(slopes=True))
+
+
+def test_degree_tells_what_each_window_supports(engine):
+    sample = Sample(np.array([[1.0], [1], [1], [2], [2], [5]]))
+    window = Window(np.array([0.9]), "epanechnikov")
+    y, queries = np.arange(6.0)[:, None], Rows(np.array([[0.5], [1], [1.5], [9], [5.8]]))
+    fit = LocalFit(sample, window, y, degree=2).at(queries, slopes=True)
+    assert fit.degree.tolist() == [0, 2, 1, EMPTY, 0]
+    assert_allclose(fit.slope.ravel(), [np.nan, np.nan, 2.5, np.nan, np.nan])
+    trimmed = LocalFit(sample, window, y, trim=0.5).at(queries)
+    assert trimmed.degree.tolist() == [0, 0, 0, TRIMMED, TRIMMED]
+
+
+@pytest.mark.parametrize(("d", "degree"), [(1, 0), (1, 1), (1, 3), (2, 0), (2, 2), (4, 1)])
+def test_sensitivity_is_the_derivative_in_log_bandwidth(d, degree):
+    case = replace(make("gaussian", d), queries=Own(np.arange(9), leave_out=True))
+
+    def value(step):
+        moved = replace(case, bandwidth=case.bandwidth * np.exp(step))
+        return TrueFit(moved, degree=degree).fit.weights @ case.values
+
+    expected = np.stack([(value(s) - value(-s)) / 2e-5 for s in 1e-5 * np.eye(d)], axis=1)
+    for engine in _core.ENGINES:
+        with forced(engine):
+            got = case.local_fit(degree=degree).at(case.queries, sensitivity=True).sensitivity
+        assert_allclose(got, expected.astype(float), rtol=1e-6, atol=1e-7, err_msg=engine)
+
+
+@each_window
+@pytest.mark.parametrize(("degree", "slope"), [(0, None), (2, None), (1, 0)])
+def test_variances(kernel, d, product, degree, slope):
+    case = make(kernel, d, product)
+    truth, noise = TrueFit(case, degree=degree), case.values**2
+
+    def faults():
+        got = case.local_fit(degree=degree).variance(case.queries, noise, slope=slope)
+        return truth.variance_faults(got, noise, 1e-9, slope)
+
+    assert_everywhere(faults)
+
+
+@each_window
+@pytest.mark.parametrize("degree", [0, 1])
+def test_smoother_weights(kernel, d, product, degree):
+    case = make(kernel, d, product)
+    got = case.local_fit(degree=degree).weights(case.queries, 10**6)
+    assert TrueFit(case, degree=degree).weight_faults(got, 1e-9) == []
+
+
+@pytest.mark.parametrize("pairs_per_point", [0, 10**9], ids=["by cell", "by pair"])
+@pytest.mark.parametrize(
+    ("kernel", "d"), [*itertools.product(["gaussian", "epanechnikov"], [1, 2])]
+)
+@pytest.mark.parametrize("own", [False, True])
+def test_level_weights(monkeypatch, pairs_per_point, kernel, d, own):
+    monkeypatch.setattr(cells, "PAIRS_PER_POINT", pairs_per_point)
+    rng, case = np.random.default_rng(0), make(kernel, d)
+    queries = Rows(case.queries.points, rng.integers(4, size=(9, 2)))
+    case = replace(
+        case,
+        queries=Own(np.arange(9), leave_out=True) if own else queries,
+        codes=rng.integers(3, size=(case.n, 2)),
+        lambdas=(0.3, 0.0),
+    )
+    sums, fit, noise = TrueSums(case, order=1), TrueFit(case, degree=1), case.values**2
+
+    def faults():
+        variances = case.local_fit(degree=1).variance(case.queries, noise)
+        found = sums.faults() + fit.faults(details=True, slopes=True)
+        return found + fit.variance_faults(variances, noise, 1e-9)
+
+    assert_everywhere(faults)
+
+
+def test_a_sample_may_have_no_continuous_column(engine):
+    rng = np.random.default_rng(0)
+    codes, y = rng.integers(3, size=(40, 1)), rng.normal(size=(40, 1))
+    window = Window(np.empty(0), level_weights=(np.where(np.eye(3), 1, 0.2),))
+    fit = LocalFit(Sample(np.empty((40, 0)), codes), window, y, degree=1)
+    options = {"bandwidth": 0.2, "categorical": {0: "unordered"}, "leave_one_out": True}
+    expected = reference.regression(codes, y, **options)
+    assert_allclose(fit.at(Own(leave_out=True)).value, expected, rtol=1e-9)
+
+
+@each_window
+@pytest.mark.parametrize("tied", [False, True])
+def test_neighbour_windows(kernel, d, product, tied):
+    case = make(kernel, d, product, neighbors=25)
+    if tied:
+        case = replace(case, points=np.round(case.points * 4), queries=Own(np.arange(9), True))
+    for truth in (TrueFit(case), TrueFit(case, degree=1)):
+        assert truth.faults(details=True, slopes=True) == []
+
+
+@pytest.mark.parametrize(
+    ("engine", "kernel", "d", "n"),
+    [
+        ("direct", "gaussian", 2, 600),
+        ("tree", "gaussian", 4, 1500),
+        ("tree", "epanechnikov", 2, 8000),
+        ("sweep", "epanechnikov", 1, 100_000),
+        ("gauss_transform", "gaussian", 1, 100_000),
+        ("gauss_transform", "gaussian", 2, 20_000),
+        ("grid", "epanechnikov", 1, 200_000),
+        ("grid", "biweight", 2, 50_000),
+        ("", "gaussian", 1, 20_000),
+        ("", "epanechnikov", 3, 3000),
+    ],
+    indirect=["engine"],
+)
+def test_bits_do_not_depend_on_the_thread_count(engine, kernel, d, n):
+    case = make(kernel, d, engine == "grid", n=n)
+    case = replace(case, bandwidth=case.bandwidth / 2)
+    place = Grid(*[np.linspace(-3, 3, (2000, 45)[d - 1])] * d) if engine == "grid" else Own()
+
+    def results(threads):
+        fit = case.local_fit(threads, degree=1).at(place)
+        return np.column_stack([case.sums(threads).at(place), fit.value, fit.degree])
+
+    alone = results(1)
+    for threads in (2, 5):
+        assert_array_equal(results(threads), alone)
