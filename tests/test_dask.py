@@ -174,7 +174,7 @@ def people(n=240):
     ("options", "extras"),
     [
         ({"bandwidth": 0.3}, {}),
-        ({"bandwidth": 0.3, "cov_type": "HC3", "kernel": "biweight"}, {"sample_weight": "w"}),
+        ({"bandwidth": 1.0, "cov_type": "HC3", "kernel": "biweight"}, {"sample_weight": "w"}),
         ({"bandwidth": 0.3, "degree": 0, "ridge": 0.2, "cov_type": "classical"}, {}),
         ({"bandwidth": 0.4, "degree": 2, "trim": 1.0, "leave_one_out": False}, {}),
         ({}, {"cluster": "firm", "sample_weight": "w"}),

@@ -108,7 +108,7 @@ def test_matrix_reproduces_scipy(d):
     matrix = np.linalg.cholesky(peer.covariance)
     model = KernelDensity(matrix).fit(X, sample_weight=weights)
     assert_allclose(model.score_samples(queries), peer.logpdf(queries.T), rtol=1e-8)
-    assert_array_equal(model.bandwidth_, matrix)
+    assert_array_equal(model.bandwidth_, matrix if d > 1 else matrix[0])
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "tophat", "epanechnikov", "exponential", "linear"])

@@ -86,7 +86,9 @@ def test_own_image_on_the_edge_of_the_uniform_kernel():
 @pytest.mark.parametrize("h", [0.1, 2.3, 40.0])
 def test_integrates_to_one_at_any_bandwidth(kernel, h):
     model = KernelDensity(h, kernel=kernel, bounds=(0, 1), adaptive=True).fit(uniform(6))
-    nodes = (np.arange(2000) + 0.5) / 2000
+    # The midpoint rule is only of first order at the uniform kernel's jumps.
+    n_nodes = 20_000 if kernel == "uniform" else 2000
+    nodes = (np.arange(n_nodes) + 0.5) / n_nodes
     assert model.pdf(nodes).mean() == pytest.approx(1, abs=1e-3 if kernel == "uniform" else 1e-5)
 
 

@@ -175,7 +175,7 @@ def test_interval_in_an_empty_region_and_outside_the_bounds():
 
 
 def test_interval_of_a_share_is_wilsons():
-    model = KernelDensity(0.2).fit(["a"] * 6 + ["b"] * 34)
+    model = KernelDensity(0.2).fit(["a"] * 8 + ["b"] * 32)
     interval = model.interval(["a"], level=0.9)
-    expected = stats.binomtest(6, 40).proportion_ci(0.9, method="wilson")
+    expected = stats.binomtest(8, 40).proportion_ci(0.9, method="wilson")
     assert_allclose([interval.lower[0], interval.upper[0]], expected)

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernfit._checks import as_weights
+from kernfit._checks import as_weights, is_dask
 from kernfit._columns import Layout, read_table, read_targets
 from kernfit._engine import Rows
 from kernfit._types import Floats, Ints
 from kernfit.dask.partitions import Partitions, Task, as_dask_array, compute, constant, task
-from kernfit.estimators.dispatch import is_dask
 from kernfit.grid import Grid
 
 # Observations that stand for all in the lower bounds on sums, and the most from one partition.

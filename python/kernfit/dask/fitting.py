@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
+from kernfit._checks import is_dask
 from kernfit._engine import Rows
 from kernfit._types import Floats
 from kernfit.bandwidth import Neighbors, Selection
@@ -11,7 +12,7 @@ from kernfit.dask.data import Data, aligned
 from kernfit.dask.partitions import Partitions
 from kernfit.dask.pilot import draw_pilot, rescaled
 from kernfit.estimators.base import Design, KernelEstimator
-from kernfit.estimators.dispatch import OnDask, is_dask
+from kernfit.estimators.dispatch import OnDask
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kernfit._checks import is_dask
 from kernfit._types import Floats
 from kernfit.dask.data import aligned, raw_weights, read_values
 from kernfit.dask.density import fit_density
@@ -14,7 +15,7 @@ from kernfit.dask.partially_linear import fit_partially_linear
 from kernfit.dask.partitions import Partitions, compute, constant, task
 from kernfit.dask.regression import fit_regression
 from kernfit.estimators.density import KernelDensity
-from kernfit.estimators.dispatch import OnDask, is_dask
+from kernfit.estimators.dispatch import OnDask
 from kernfit.estimators.regression import KernelRegression
 
 # With a model in memory, these give an array with a row for each row of their first argument.

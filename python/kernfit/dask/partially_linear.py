@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kernfit._checks import is_dask
 from kernfit._columns import Layout, read_declarations, read_table
 from kernfit._engine import Rows
 from kernfit._types import Floats, Ints
-from kernfit.bandwidth import select_partially_linear
+from kernfit.bandwidth import Selection, select_partially_linear
 from kernfit.dask.data import Asked, Block, Data, aligned, read_values
 from kernfit.dask.fitting import DaskState, Training
 from kernfit.dask.local_fit import DaskSmoother, Fitted
 from kernfit.dask.partitions import Partitions, Task, combined, compute, task
 from kernfit.estimators.base import Design
-from kernfit.estimators.dispatch import is_dask
 from kernfit.estimators.partially_linear import Inputs, PartiallyLinear, shown_bandwidth
 from kernfit.exceptions import warn
 from kernfit.grid import Grid
@@ -51,7 +51,8 @@ def fit_partially_linear(
     (moments,) = compute([combined(raw, operator.add)])
     identification.require_distinct(moments, roles.labels)
 
-    selection, own = None, []
+    selection = None
+    own: list[Selection] = []
     if design.selector is not None:
         columns -= centre
         selection, own = select_partially_linear(
@@ -69,7 +70,15 @@ def fit_partially_linear(
     smoother = DaskSmoother(data, design.window(), every, degree, ridge, trim, design.rtol)
     blocks, lower_degree = _residualise(smoother, design, designs, leave_one_out)
     crossed = [task(final_step.cross_products, block) for block in blocks.values()]
-    products, n_lower_degree = compute([combined(crossed, operator.add), lower_degree])
+    raw = [task(_raw_moments, data.blocks[i], blocks[i], shift=typical - centre) for i in blocks]
+    totals = [combined(crossed, operator.add), combined(raw, operator.add), lower_degree]
+    products, of_used, n_lower_degree = compute(totals)
+    spread = np.sqrt(moments.cov.diagonal())
+    # Where the rows left out hold most of a column's variance, shares of all of it mislead.
+    is_dominated = (2 * of_used.second.diagonal() < moments.second.diagonal()).any()
+    if is_dominated and products.n_used > len(designs):
+        moments = of_used
+        identification.require_distinct(moments, [f"{x} (in the rows used)" for x in roles.labels])
     shown = shown_bandwidth(design)
     found = identification.require_identified(moments, products, roles.labels, shown, design.rtol)
     estimate = _estimate(blocks, moments, products, cov_type, clusters)
@@ -79,7 +88,6 @@ def fit_partially_linear(
 
     name = getattr(y, "name", None) if hasattr(y, "index") else None
     windows = [(one.h, one.lambdas, one.neighbors) for one in own]
-    spread = np.sqrt(moments.cov.diagonal())
     inputs = Inputs(columns[:0], centre, spread, None, settings, windows, str(name or "y"))
     state: Any = DaskPartiallyLinear(design, data, roles, inputs, estimate, n_trimmed)
     attributes = design.attributes(selection) | estimate.attributes(roles.terms.names, n_trimmed)
@@ -179,7 +187,10 @@ def _columns(
     return layout.rows(z), np.hstack([x, target]) - centre
 
 
-def _raw_moments(block: Block, shift: Floats) -> RawMoments:
+def _raw_moments(block: Block, residuals: Residuals | None = None, *, shift: Floats) -> RawMoments:
+    """Of all rows, or of those that `residuals` uses."""
+    if residuals is not None:
+        block = block.take(np.flatnonzero(residuals.used))
     assert block.values is not None
     return identification.raw_moments(block.values - shift, block.weights)
 

@@ -13,8 +13,8 @@ import pandas as pd
 from dask import base
 from dask.delayed import delayed
 
+from kernfit._checks import is_dask
 from kernfit._columns.table import as_array
-from kernfit.estimators.dispatch import is_dask
 
 Task: TypeAlias = Any
 """A `dask.delayed` value."""

@@ -2,7 +2,8 @@
 
 The centre is f_h + gain * (f_h - f_wide), with the estimates at h and at sqrt(2) h. A gain of 1
 cancels the bias of order h^2. Near a bound, mirroring leaves a bias of order h, and the gain rises
-to cancel that. Categorical columns are not smoothed, since a lambda brings a bias of its own.
+to cancel that. Categorical columns are not smoothed, since a lambda brings a bias of its own. Nor
+are bandwidths adaptive: the bias of the square-root law in the tails is not of order h^2.
 
 The variance is in proportion to the true density f, so the limits are the f that solve
 (centre - f)^2 = z^2 variance(f), as in Wilson's interval for a proportion. They are never negative,
@@ -15,7 +16,7 @@ from functools import cache, cached_property
 
 import numpy as np
 from scipy.integrate import quad
-from scipy.special import ndtr, ndtri
+from scipy.special import gammaincinv, ndtr, ndtri
 
 from kernfit import kernels
 from kernfit._engine import Rows
@@ -26,6 +27,8 @@ from kernfit.grid import Grid
 from kernfit.inference.interval import Interval
 
 _WIDENING = math.sqrt(2)
+# Below this many observations in a window, Wilson's lower limit is too high.
+_FEW = 6
 
 
 class Intervals:
@@ -34,9 +37,9 @@ class Intervals:
     def __init__(self, density: Density) -> None:
         window = density.window
         self._density = self._narrow = density
-        if window.level_weights:
+        if window.level_weights or window.stretch is not None:
             tables = tuple(np.eye(*table.shape) for table in window.level_weights)
-            window = window._replace(level_weights=tables)
+            window = window._replace(level_weights=tables, stretch=None)
             self._narrow = replace(density, window=window)
         self._wide = replace(
             density, window=window._replace(bandwidth=window.bandwidth * _WIDENING)
@@ -46,15 +49,14 @@ class Intervals:
         """The intervals, as flat arrays."""
         density = self._density
         narrow, wide = self._narrow.pdf(queries), self._wide.pdf(queries)
-        height = self._local_height(queries, wide)
-        gain, overlap = self._near_bounds(queries, height)
+        gain, overlap = self._near_bounds(queries)
         centre = np.maximum(narrow + gain * (narrow - wide), 0.0)
 
         # variance(f) = f * (slope - curve * f). The second term is left out where that is the safe
-        # side: with unequal heights, and where it would take over half of the first.
-        slope = self._slope(gain) * overlap * height
+        # side: with unequal weights, and where it would take over half of the first.
+        slope = self._slope(gain) * overlap * self._local_weight(queries, wide)
         curve: float | Floats = 0.0
-        if density.heights is None:
+        if density.weights is None:
             with np.errstate(divide="ignore", over="ignore"):
                 curve = np.minimum(1 / density.total_weight, slope / (2 * centre))
         se = np.sqrt(centre) * np.sqrt(slope - curve * centre)
@@ -62,6 +64,11 @@ class Intervals:
         pull = z * z * slope / 2
         far = centre + pull + np.hypot(z * se, pull)
         lower, upper = centre * (centre / far), far / (1 + z * z * curve)
+        few = np.flatnonzero((centre > 0) & (centre < _FEW * slope))
+        count = centre[few] / np.broadcast_to(slope, centre.shape)[few]
+        # Near Poisson's exact limit at one observation, and near Wilson's at `_FEW`.
+        poisson = gammaincinv(count * (1 + 1 / _FEW), (1 - level) / 2) / count
+        lower[few] = np.minimum(lower[few], centre[few] * poisson)
         if density.sample.d == 0:
             upper = np.minimum(upper, 1.0)
         if density.bounds is not None:
@@ -79,29 +86,27 @@ class Intervals:
         shape = (1 + gain) ** 2 - 2 * gain * (1 + gain) * cross + gain**2 / volume
         return shape * math.exp(min(density.log_factor + log_peak(window) + log_square, 700.0))
 
-    def _local_height(self, queries: Rows | Grid, wide: Floats) -> float | Floats:
-        """The weighted mean height of the kernels near each query, by which the variance grows.
+    def _local_weight(self, queries: Rows | Grid, wide: Floats) -> float | Floats:
+        """The weighted mean of the weights near each query, by which the variance grows.
 
         One typical observation joins the mean, and decides it where there are no others.
         """
-        density, heights = self._density, self._density.heights
-        if heights is None:
+        if self._squared is None:
             return 1.0
-        typical = float(np.average(heights, weights=density.weights))
-        one = math.exp(min(self._wide.log_factor + log_peak(density.window), 700.0))
-        return typical * (self._by_height.pdf(queries) + one) / (wide + one)
+        squared, typical = self._squared
+        one = math.exp(min(self._wide.log_factor + log_peak(self._wide.window), 700.0))
+        return typical * (squared.pdf(queries) + one) / (wide + one)
 
     @cached_property
-    def _by_height(self) -> Density:
-        """The wide estimate with each weight times its row's height, at the same total."""
-        density, heights = self._density, self._density.heights
-        assert heights is not None
-        weights = heights if density.weights is None else heights * density.weights
-        return replace(self._wide, weights=weights * (density.total_weight / weights.sum()))
+    def _squared(self) -> tuple[Density, float] | None:
+        """The wide estimate under the squares of the weights, and the weights' weighted mean."""
+        weights = self._wide.weights
+        if weights is None:
+            return None
+        typical = float(np.average(weights, weights=weights))
+        return replace(self._wide, weights=weights**2 / typical), typical
 
-    def _near_bounds(
-        self, queries: Rows | Grid, height: float | Floats
-    ) -> tuple[float | Floats, float | Floats]:
+    def _near_bounds(self, queries: Rows | Grid) -> tuple[float | Floats, float | Floats]:
         """The gain, and the factor by which a kernel's overlap with its images adds variance.
 
         Both treat the kernel as a Gaussian of its variance, which errs toward wider intervals.
@@ -112,8 +117,6 @@ class Intervals:
         low, high = density.bounds.T
         points = _points(queries).clip(low, high)
         sd = window.bandwidth * math.sqrt(kernels.get(window.kernel).variance_in(d, window.product))
-        if window.stretch is not None:
-            sd = sd * np.minimum(np.asarray(height)[:, None], 1.0) ** (-1 / d)
         t, width = np.minimum(points - low, high - points) / sd, (high - low) / sd
 
         nearest = np.minimum(t.min(axis=1), 1.0)

@@ -1,17 +1,15 @@
 """Random draws from a density."""
 
-from functools import cache
-from types import SimpleNamespace
-from typing import Any
-
 import numpy as np
-from scipy.stats.sampling import NumericalInversePolynomial
 
 from kernfit import kernels
 from kernfit._engine import Rows
 from kernfit._mirror import fold
 from kernfit._types import Floats, Ints
 from kernfit.density.estimate import Density
+
+# Enough that rejection sampling accepts most draws, in up to a thousand columns.
+_SHELLS = 1024
 
 
 def draw(density: Density, n_draws: int, rng: np.random.Generator) -> Rows:
@@ -50,17 +48,16 @@ def _radii(kernel: str, d: int, n: int, rng: np.random.Generator) -> Floats:
     """Draws from the density in proportion to r^(d - 1) K(r)."""
     if kernel == "exponential":
         return rng.standard_gamma(d, n)
-    return np.asarray(_radius_law(kernel, d).ppf(rng.random(n)))
-
-
-@cache
-def _radius_law(kernel: str, d: int) -> Any:
-    """The inverse of a compact kernel's radial distribution, to 1e-10 in probability."""
-    profile = kernels.get(kernel)
-    radii = np.linspace(0, 1, 4097)[1:-1]
-    mode = radii[np.argmax(radii ** (d - 1) * profile(radii))]
-    law: Any = SimpleNamespace(pdf=lambda r: float(r ** (d - 1) * profile(r)))
-    return NumericalInversePolynomial(law, center=mode, domain=(0.0, 1.0), u_resolution=1e-10)
+    # A compact kernel falls with r, so its value at each shell's inner edge is an envelope for it.
+    profile, edges = kernels.get(kernel), np.linspace(0, 1, _SHELLS + 1)
+    volumes, envelope = edges**d, profile(edges[:-1])
+    masses = np.diff(volumes) * envelope
+    radii = np.empty(0)
+    while missing := n - len(radii):
+        shell = rng.choice(_SHELLS, missing, p=masses / masses.sum())
+        drawn = rng.uniform(volumes[shell], volumes[shell + 1]) ** (1 / d)
+        radii = np.append(radii, drawn[rng.random(missing) * envelope[shell] < profile(drawn)])
+    return radii
 
 
 def _levels(table: Floats, codes: Ints, rng: np.random.Generator) -> Ints:

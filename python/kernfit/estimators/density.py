@@ -55,7 +55,7 @@ class KernelDensity(DensityMixin, KernelEstimator[DensityState]):  # type: ignor
     Attributes
     ----------
     bandwidth_ : ndarray
-        One entry per column, or the matrix.
+        One entry per column, or the matrix if that is not diagonal.
     bandwidth_score_ : float or None
         The selector's criterion at `bandwidth_`, if it has one. Lower is better.
     bandwidth_path_ : dict or None

@@ -5,16 +5,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from kernfit._checks import is_dask
+
 Estimator = TypeVar("Estimator", bound=type)
 
 
 class OnDask:
     """The base of the states of models that were fitted on Dask collections."""
-
-
-def is_dask(data: Any) -> bool:
-    """Whether `data` is a Dask collection. Asking the type spares data frames a column look-up."""
-    return hasattr(type(data), "__dask_graph__")
 
 
 def accepts_dask(cls: Estimator) -> Estimator:
