@@ -71,7 +71,9 @@ if(KERNFIT_X86)
     add_loops(avx512 /arch:AVX512 /D__FMA__)
   else()
     add_loops(avx2 -mavx2 -mfma)
-    add_loops(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma)
+    # GCC 12 warns about the undefined vectors in its own AVX-512 headers.
+    add_loops(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma -Wno-uninitialized
+              $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   endif()
 endif()
 

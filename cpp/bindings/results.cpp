@@ -55,8 +55,6 @@ auto make_sums(HeldSources held, size_t order, std::string_view variant, size_t 
   require(held.sources.columns() > 0 && axis < held.sources.dims(),
           "sums need a column of values, and an axis in range");
   require(variant != "tail" || held.sources.dims() == 1, "tails need one column");
-  if (variant == "squared") kernel = squared(kernel);
-  held.sources.squares_levels = variant == "squared";
   if (variant == "slope") kernel.variant = Variant::slope;
   if (variant == "tail") kernel.variant = Variant::tail;
   kernel.axis = axis;

@@ -62,12 +62,8 @@ Block::Block(const Terms& terms, size_t n_columns, size_t lanes)
       ids(stride),
       moments(terms.first_row(n_columns) * stride, 0),
       error(n_columns * stride, 0),
-      growth(terms.order() + 1, 1),
+      growth(terms.size(), 1),
       floor(n_columns * stride, 0),
       underflow(n_columns) {}
-
-void Block::grow_by(double radius) {
-  for (size_t k = 1; k < growth.size(); ++k) growth[k] = growth[k - 1] * radius;
-}
 
 }  // namespace kernfit

@@ -69,6 +69,11 @@ struct Sources {
     return squares_levels ? weight * weight : weight;
   }
 
+  /// In bandwidths, how far along an axis a point can be from a query between `low` and `high`.
+  [[nodiscard]] double farthest(size_t axis, double low, double high) const {
+    return std::max(index->high()[axis] - low, high - index->low()[axis]) * inverse[axis];
+  }
+
   /// Writes the value columns of some rows, `stride` apart. Null `rows` means those from `first`.
   void load(const Row* rows, size_t first, size_t count, double* out, size_t stride) const;
 };
@@ -94,15 +99,20 @@ struct Block {
   [[nodiscard]] double* sums(size_t column) { return &moments[terms.first_row(column) * stride]; }
   [[nodiscard]] double* errors(size_t column) { return &error[column * stride]; }
   [[nodiscard]] double* floors(size_t column) { return &floor[column * stride]; }
-  /// Sets growth[k] to radius^k.
-  void grow_by(double radius);
+  /// Sets the growth to the monomials of `radius(axis)`.
+  template <class Radius>
+  void grow_by(Radius radius) {
+    for (size_t term = 1; term < growth.size(); ++term) {
+      growth[term] = growth[terms.parents()[term]] * radius(terms.axes()[term]);
+    }
+  }
 
   const Terms& terms;
   size_t columns, stride;
   size_t count = 0;
   Buffer<Row> ids;
   Buffer<double> moments;
-  /// A moment of total degree k is within error * growth[k] of the truth, underflow aside.
+  /// Each moment is within error * growth[term] of the truth, underflow aside.
   Buffer<double> error;
   std::vector<double> growth;
   /// A lower bound on sum |K v|.

@@ -223,11 +223,13 @@ class Sweep {
     const bool has_edge = is_compact(kernel_);
     const double rounding = pieces_.empty() ? WeightedTree::kSmoothError
                                             : 8 * kRounding * piece_size(kernel_, 1 + width);
-    const double radius = (has_edge ? 1 : 3) + width;
-    const double beyond = has_edge ? 0
-                                   : std::exp(-kernel_.outer * reach_) *
-                                         std::pow(reach_ / radius, real(terms_.order()));
-    block_.grow_by(radius);
+    const double farthest = points_.sources().farthest(0, *box.low, *box.high);
+    const double radius = std::min(has_edge ? 1.0 : 3.0, farthest) + width;
+    const double beyond =
+        has_edge || farthest < reach_
+            ? 0
+            : std::exp(-kernel_.outer * reach_) * std::pow(reach_ / radius, real(terms_.order()));
+    block_.grow_by([&](size_t) { return radius; });
     points_.floor(box, 1, floor_.data());
     const Row* begins = places(0);
     const Row* ends = places(cuts_.size() - 1);

@@ -27,6 +27,7 @@ class Tile {
   [[nodiscard]] size_t widest_axis() const { return widest_; }
   /// In bandwidths, along the widest axis.
   [[nodiscard]] double half_width() const { return half_widths_[widest_]; }
+  [[nodiscard]] double half_width(size_t axis) const { return half_widths_[axis]; }
   [[nodiscard]] double least_stretch_squared() const { return stretch_range_.first; }
   [[nodiscard]] double most_stretch_squared() const { return stretch_range_.second; }
   /// How far the argument of a compact kernel may be off.

@@ -47,7 +47,7 @@ class Search {
     for (size_t c = 0; c < columns_; ++c) {
       const double mass =
           omitted.mass.empty() ? points.mass(points.tree().root())[c] : omitted.mass[c];
-      block_.underflow[c] = mass * std::exp(-kUnderflowDepth);
+      block_.underflow[c] = mass > 0 ? std::max(mass, 1.0) * std::exp(-kUnderflowDepth) : 0;
     }
   }
 
@@ -263,8 +263,7 @@ class Search {
       for (size_t lane = 0; lane < block_.count; ++lane)
         block_.errors(c)[lane] = rest + rounding * block_.floors(c)[lane];
     }
-    block_.grow_by(typical_distance(extra_depth()) * std::sqrt(tile_.most_stretch_squared()) +
-                   2 * tile_.half_width());
+    set_growth(typical_distance(extra_depth()));
   }
 
   void bound_edge() {
@@ -279,7 +278,16 @@ class Search {
       // The kernel is a little too wide, so a sum of 0 is exact.
       for (size_t lane = 0; lane < block_.count; ++lane) errors[lane] = sums[lane] == 0 ? 0 : bound;
     }
-    block_.grow_by(std::sqrt(tile_.most_stretch_squared()) + 2 * tile_.half_width());
+    set_growth(1);
+  }
+
+  /// Data narrower than the window have small moments, and errors as small.
+  void set_growth(double distance) {
+    const double reach = distance * std::sqrt(tile_.most_stretch_squared());
+    block_.grow_by([&, box = tile_.box()](size_t axis) {
+      return std::min(reach, points_.sources().farthest(axis, box.low[axis], box.high[axis])) +
+             2 * tile_.half_width(axis);
+    });
   }
 
   const WeightedTree& points_;

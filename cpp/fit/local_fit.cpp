@@ -8,8 +8,10 @@
 namespace kernfit {
 namespace {
 
-/// A kernel sum has to be this far above what underflow may hide, for the sake of the sums of y.
-constexpr double kAboveUnderflow = 1e100;
+/// A kernel sum has to be this far above what underflow may hide; and the second, if some sum of y
+/// is not above that.
+constexpr double kAboveUnderflow = 1e30;
+constexpr double kFarAboveUnderflow = 1e285;
 
 Request request_for(size_t dims, const FitOptions& options, size_t power) {
   const size_t extra = power == 1 ? 1 : 0;
@@ -30,11 +32,19 @@ LocalFit::Prepared::Prepared(const Sources& sources, const FitOptions& options, 
   const size_t n_basis = Terms::count_up_to(sources.dims(), options.degree);
   for (size_t k = 0; k < n_basis * n_basis; ++k)
     products.push_back(terms.product(k / n_basis, k % n_basis));
+  for (size_t axis = 0; axis < sources.dims(); ++axis) {
+    std::vector<double> values;
+    for (size_t i = 0; i < sources.size() && values.size() <= options.degree; ++i) {
+      const double x = sources.index->row(i)[axis];
+      if (std::ranges::find(values, x) == values.end()) values.push_back(x);
+    }
+    if (values.size() <= options.degree) few_values.emplace_back(axis, values);
+  }
   for (size_t k = 1; k <= power; ++k) {
     for (size_t axis = 0; axis < sources.dims(); ++axis) {
       for (size_t term = 0; term < terms.size(); ++term) {
         Exponents exponents = terms.exponents(term);
-        exponents[axis] += static_cast<std::uint8_t>(k);
+        exponents[axis] += static_cast<std::uint16_t>(k);
         raised.at(k - 1).push_back(
             terms.degrees()[term] <= 2 * options.degree ? terms.find(exponents) : 0);
       }
@@ -58,20 +68,45 @@ const LocalFit::Prepared& LocalFit::prepared(size_t power) const {
       [&] { return std::make_unique<Prepared>(sources_, options_, power); });
 }
 
-Solved LocalFit::solve(Block& block, size_t first_target, size_t n_targets) const {
-  return solve(prepared(0), block, first_target, n_targets);
+Solved LocalFit::solve(const Queries& queries, Block& block, size_t target) const {
+  return solve(prepared(0), queries, block, target, 1);
 }
 
-Solved LocalFit::solve(const Prepared& prepared, Block& block, size_t first_target,
-                       size_t n_targets) const {
+/// On a column with k values, the k-th power is a combination of the lower ones. At a query that
+/// has one of those values, leaving it out changes no value, and keeps the equations regular.
+void LocalFit::mark_needed(const Prepared& prepared, const Queries& queries, const Block& block,
+                           bool has_slopes, double* needed) const {
+  std::fill_n(needed, n_basis_ * block.stride, 1.0);
+  // The slope along such a column is not identified, which the direct fit has to say.
+  if (has_slopes) return;
+  Buffer<double> space;
+  const double* rows = queries.rows(block.ids.data(), 0, block.count, space);
+  for (const auto& [axis, values] : prepared.few_values) {
+    for (size_t lane = 0; lane < block.count; ++lane) {
+      if (std::ranges::find(values, rows[lane * queries.dims + axis]) == values.end()) continue;
+      for (size_t a = 1; a < n_basis_; ++a) {
+        if (block.terms.exponents(a)[axis] >= values.size()) needed[a * block.stride + lane] = 0;
+      }
+    }
+  }
+}
+
+Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& block,
+                       size_t first_target, size_t n_targets) const {
   const Terms& terms = block.terms;
   const size_t stride = block.stride;
   const double per_constant = std::exp(-sources_.kernel.log_constant);
   const size_t n_coefficients = sources_.n_values * n_basis_;
-  double* coefficients = block.scratch.hold((n_coefficients + n_basis_ + 1) * stride +
-                                            n_basis_ * (n_basis_ + 8) * simd::kLanes);
+  double* coefficients = block.scratch.hold((n_coefficients + 2 * n_basis_ + 1) * stride +
+                                            n_basis_ * (n_basis_ + 3) * simd::kLanes);
   double* equivalent = coefficients + n_coefficients * stride;
-  double* doubt = equivalent + n_basis_ * stride;
+  double* needed = equivalent + n_basis_ * stride;
+  double* doubt = needed + n_basis_ * stride;
+  if (prepared.few_values.empty()) {
+    needed = nullptr;
+  } else {
+    mark_needed(prepared, queries, block, first_target + n_targets > 1, needed);
+  }
   simd::loops().solve({.lanes = block.count,
                        .stride = stride,
                        .columns = block.columns,
@@ -79,7 +114,7 @@ Solved LocalFit::solve(const Prepared& prepared, Block& block, size_t first_targ
                        .first_rest_row = terms.first_row(1),
                        .n_rest_terms = terms.size(1),
                        .products = prepared.products.data(),
-                       .degrees = terms.degrees().data(),
+                       .needed = needed,
                        .moments = block.moments.data(),
                        .error = block.error.data(),
                        .floor = block.floor.data(),
@@ -93,6 +128,14 @@ Solved LocalFit::solve(const Prepared& prepared, Block& block, size_t first_targ
                        .equivalent = equivalent,
                        .doubt = doubt,
                        .scratch = doubt + stride});
+
+  // The direct sum scales its weights, so far from the data it sees values that underflow here.
+  for (size_t c = 1; block.underflow[0] > 0 && c < block.columns; ++c) {
+    for (size_t lane = 0; lane < block.count; ++lane) {
+      const bool is_far = block.sums(0)[lane] < kFarAboveUnderflow * block.underflow[0];
+      doubt[lane] += is_far && options_.rtol * block.floors(c)[lane] < block.underflow[c] ? 1 : 0;
+    }
+  }
 
   Solved solved{coefficients, equivalent, {}};
   const double* mass = block.sums(0);
@@ -157,7 +200,7 @@ void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& bl
   const size_t count = block.count;
   const Row* ids = block.ids.data();
   const bool has_local_slopes = out.slope != nullptr && options_.degree > 0;
-  const Solved solved = solve(prepared, block, 0, has_local_slopes ? dims + 1 : 1);
+  const Solved solved = solve(prepared, queries, block, 0, has_local_slopes ? dims + 1 : 1);
   for (size_t c = 0; c < columns; ++c) {
     const double* coefficients = solved.coefficients + c * n_basis_ * block.stride;
     for (size_t lane = 0; lane < count; ++lane)

@@ -54,8 +54,8 @@ class LocalFit {
   void fit(const Queries& queries, const FitOutput& out, Team& team) const;
 
   [[nodiscard]] const Plan& plan() const { return prepared(0).plan; }
-  /// Holds the coefficients from `first_target` to rtol.
-  [[nodiscard]] Solved solve(Block& block, size_t first_target, size_t n_targets) const;
+  /// Holds the value (target 0) or the slope along axis target - 1 to rtol.
+  [[nodiscard]] Solved solve(const Queries& queries, Block& block, size_t target) const;
   [[nodiscard]] WindowFit window_fit() const {
     return {sources_.dims(), options_.degree, options_.ridge, options_.rtol};
   }
@@ -72,11 +72,15 @@ class LocalFit {
     std::vector<size_t> products;
     /// [axis][term of degree up to 2p]: that term times u, and times u^2, along the axis.
     std::array<std::vector<size_t>, 2> raised;
+    /// The axes that have no more distinct values than the degree, with those values.
+    std::vector<std::pair<size_t, std::vector<double>>> few_values;
   };
 
   [[nodiscard]] const Prepared& prepared(size_t power) const;
-  [[nodiscard]] Solved solve(const Prepared& prepared, Block& block, size_t first_target,
-                             size_t n_targets) const;
+  [[nodiscard]] Solved solve(const Prepared& prepared, const Queries& queries, Block& block,
+                             size_t first_target, size_t n_targets) const;
+  void mark_needed(const Prepared& prepared, const Queries& queries, const Block& block,
+                   bool has_slopes, double* needed) const;
   void write(const Prepared& prepared, const Queries& queries, Block& block,
              const FitOutput& out) const;
   void write_responses(const Prepared& prepared, const Queries& queries, Block& block,

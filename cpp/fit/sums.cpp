@@ -26,10 +26,12 @@ Sums::Sums(const Sources& sources, size_t order, double log_factor, double rtol,
 void Sums::check(Block& block, double atol, bool may_underflow) const {
   // Moment k is held to rtol times 3^k times the absolute sum.
   double growth = 1;
-  for (size_t k = 1; k < block.growth.size(); ++k)
-    growth = std::max(growth, block.growth[k] / std::pow(3, real(k)));
+  for (size_t term = 1; term < n_terms(); ++term) {
+    growth = std::max(growth, block.growth[term] / std::pow(3, real(block.terms.degrees()[term])));
+  }
   // The rest of rtol is for the kernel's own rounding.
   const double rtol = 0.9 * plan_.request().rtol;
+  const bool has_edge = is_compact(plan_.sources().kernel);
   const size_t first_missed = block.missed.size();
   for (size_t c = 0; c < block.columns; ++c) {
     const double* errors = block.errors(c);
@@ -37,7 +39,9 @@ void Sums::check(Block& block, double atol, bool may_underflow) const {
     const double underflow = block.underflow[c];
     const auto misses = [&](size_t lane) {
       const double lost = may_underflow && floors[lane] == 0 ? 0 : underflow;
-      return errors[lane] * growth + lost <= rtol * floors[lane] + atol ? 0.0 : 1.0;
+      // An empty window has to give exactly 0, whatever atol allows.
+      const double allowed = has_edge && floors[lane] <= errors[lane] ? 0 : atol;
+      return errors[lane] * growth + lost <= rtol * floors[lane] + allowed ? 0.0 : 1.0;
     };
     if (sum_of(block.count, misses) == 0) continue;
     for (size_t lane = 0; lane < block.count; ++lane) {

@@ -45,20 +45,19 @@ void Variance::compute(const Queries& queries, size_t target, double* out, Team&
   }
   const size_t n_basis = fit_.n_basis();
   const size_t n_columns = columns();
-  const double unit = target == 0 ? 1 : sources.inverse[target - 1];
 
   // Both passes leave the queries that they miss to one direct pass at the end.
   Buffer<double> equivalent(queries.size * n_basis);
   Buffer<char> is_direct(queries.size, 0);
   const auto defer = [&](Row query) { is_direct[query] = 1; };
   const auto keep = [&](Block& block) {
-    const Solved solved = fit_.solve(block, target, 1);
+    const Solved solved = fit_.solve(queries, block, target);
     for (size_t lane = 0; lane < block.count; ++lane) {
       const std::int8_t outcome = solved.outcome[lane];
       const double nothing = outcome == kEmpty && fit_.options().ridge > 0 ? 0 : kNan;
       for (size_t a = 0; a < n_basis; ++a) {
         equivalent[block.ids[lane] * n_basis + a] =
-            outcome < 0 ? nothing : unit * solved.equivalent[a * block.stride + lane];
+            outcome < 0 ? nothing : solved.equivalent[a * block.stride + lane];
       }
     }
   };
@@ -79,12 +78,14 @@ void Variance::compute(const Queries& queries, size_t target, double* out, Team&
         // A weight per unit of w also serves the tied points that the window has merged.
         out[query * n_columns + c] =
             weights == nullptr ? nothing : sum_of(window.size(), [&](size_t i) {
-              return square(unit * weights[i] / window.values(0)[i]) * window.values(c + 1)[i];
+              return square(weights[i] / window.values(0)[i]) * window.values(c + 1)[i];
             });
       }
     };
   };
   direct_.redo(queries, std::move(ids), {.take = {}, .make_redo = make_redo}, team);
+  const double unit = target == 0 ? 1 : sources.inverse[target - 1];
+  for (size_t i = 0; target > 0 && i < queries.size * n_columns; ++i) out[i] = out[i] * unit * unit;
 }
 
 void Variance::finish(Block& block, const double* equivalent, double* out) const {
@@ -107,7 +108,7 @@ void Variance::finish(Block& block, const double* equivalent, double* out) const
         const size_t term = products_[a * n_basis + b];
         const double* moment = block.sums(c) + term * stride;
         const double both_ways = a == b ? 1 : 2;
-        const double term_growth = block.growth[block.terms.degrees()[term]];
+        const double term_growth = block.growth[term];
         for (size_t lane = 0; lane < count; ++lane) {
           const double product = both_ways * g[a * stride + lane] * g[b * stride + lane];
           variance[lane] += product * moment[lane];

@@ -10,7 +10,7 @@ namespace kernfit {
 
 inline constexpr size_t kMaxTerms = 2000;
 
-using Exponents = std::vector<std::uint8_t>;
+using Exponents = std::vector<std::uint16_t>;
 
 /// The monomials u^a of a sum. Value column 0 takes all of them, later columns a leading part.
 ///

@@ -88,7 +88,6 @@ KERNFIT_PARTWISE(abs, xsimd::abs(a))
 KERNFIT_PARTWISE(sqrt, xsimd::sqrt(a))
 KERNFIT_PARTWISE(floor, xsimd::floor(a))
 KERNFIT_PARTWISE(sign, xsimd::sign(a))
-KERNFIT_PARTWISE(erfc, xsimd::erfc(a))
 /// The last argument where the first two compare so, and 0 elsewhere.
 KERNFIT_PARTWISE(if_at_most, xsimd::select(a <= b, c, Batch(0.0)))
 KERNFIT_PARTWISE(if_above, xsimd::select(a > b, c, Batch(0.0)))

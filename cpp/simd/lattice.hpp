@@ -139,7 +139,7 @@ void gather_points(const Windows& windows, const Located& located, const Nodes n
         }
       }
       for (size_t term = 0; term < (column == 0 ? task.n_terms : task.n_rest_terms); ++term) {
-        const std::uint8_t* exponents = task.exponents + term * Dims;
+        const std::uint16_t* exponents = task.exponents + term * Dims;
         const auto products =
             Window<Width>::load(lines[exponents[0]][Dims == 3 ? exponents[1] : 0]) *
             Window<Width>::load(window[exponents[Dims - 1]][Dims - 1]);

@@ -99,7 +99,7 @@ struct Nodes {
 /// For each column, the moments to gather: [term][axis] exponents, and where to write them.
 struct Gather {
   size_t n_terms, n_rest_terms, order, rest_order;
-  const std::uint8_t* exponents;
+  const std::uint16_t* exponents;
   double* moments;
   size_t stride;
 };
@@ -109,7 +109,7 @@ struct Solve {
   size_t lanes, stride, columns, n_basis;
   size_t first_rest_row, n_rest_terms;
   const size_t* products;  ///< [a][b]: the term of basis a times basis b
-  const size_t* degrees;
+  const double* needed;    ///< [basis]: 0 for a term to leave out, else 1; null for all
   const double* moments;
   const double* error;
   const double* floor;
@@ -121,7 +121,7 @@ struct Solve {
   double* coefficients;  ///< out: [y column][basis]
   double* equivalent;    ///< out: [basis], the first target's row of the inverse
   double* doubt;         ///< out: 0 where the fit meets rtol
-  double* scratch;       ///< n_basis * (n_basis + 3 + order) rows of kLanes
+  double* scratch;       ///< n_basis * (n_basis + 3) rows of kLanes
 };
 
 struct Loops {

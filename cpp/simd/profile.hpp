@@ -108,27 +108,42 @@ inline Lanes slope_profile(const Kernel& kernel, const Lanes& r2) {
   return if_above(base, 0.0, raised(base, kernel.outer - 1) * inner * factor);
 }
 
-/// The integral of K from r to infinity.
+/// The integral of K from r to infinity, with relative accuracy up to the edge.
 inline Lanes tail_profile(const Kernel& kernel, const Lanes& r2) {
-  constexpr double kRootHalf = 0.7071067811865476;
-  constexpr double kRootHalfPi = 1.2533141373155003;
   if (kernel.family == Family::exponential) return profile(kernel, r2, 1);
-  const Lanes r = sqrt(r2);
-  if (kernel.family == Family::gaussian) return erfc(min(r, 40.0) * kRootHalf) * kRootHalfPi;
-  Lanes sum = Lanes::all(0);
-  if (kernel.family == Family::cosine) {
-    sum = (kHalfPi - r * horner(r2, kCosine.slope)) / (kHalfPi * kHalfPi);
-  } else {
-    const Lanes step = raised(r, kernel.inner);
-    Lanes power = r;
-    double binomial = 1;
-    for (int k = 0; k <= kernel.outer; ++k) {
-      sum = sum + (1.0 - power) * (binomial / (kernel.inner * k + 1));
-      power = power * step;
-      binomial *= -static_cast<double>(kernel.outer - k) / (k + 1);
-    }
+  const Lanes r = min(sqrt(r2), 40.0);
+  if (kernel.family == Family::gaussian) {
+    // A Chebyshev fit of 1 + r times Mills' ratio, in (r - 5) / (r + 5), for r up to 40.
+    constexpr double kMills[] = {
+        1.1568486282918946,      -0.2294875382521135,    0.0777815988687552,
+        0.02507217930166957,     -0.06617760078001313,   0.061505045839232206,
+        -0.03802659216724148,    0.01634823129621999,    -0.004201290521409951,
+        1.953049420669105e-05,   0.00045704507213429685, -0.00013437341693300388,
+        -2.4810060457200764e-05, 2.2706305975126677e-05, -1.66568631900845e-07,
+        -3.269139906295844e-06,  3.0651244506755494e-07, 4.793850714655945e-07,
+        -5.406265075207721e-08,  -6.600576816872284e-08, 4.042967757143865e-09,
+        5.5046381740114145e-09};
+    return profile(kernel, r2, 1) * horner((r - 5.0) / (r + 5.0), kMills) / (r + 1.0);
   }
-  return if_above(1.0 - r2, 0.0, sum);
+  const Lanes rest = max(1.0 - r, 0.0);
+  if (kernel.family == Family::cosine) {
+    const Lanes sine = rest * horner(rest * rest * 0.25, kCosine.slope) / (2 * kHalfPi);
+    return sine * sine * (2 / kHalfPi);
+  }
+  // The Gauss-Legendre rule with five nodes on [0, 1], exact up to degree 9.
+  constexpr double kNodes[] = {0.046910077030668004, 0.23076534494715845, 0.5, 0.7692346550528415,
+                               0.953089922969332};
+  constexpr double kWeights[] = {0.11846344252809454, 0.23931433524968324, 0.28444444444444444,
+                                 0.23931433524968324, 0.11846344252809454};
+  Lanes sum = Lanes::all(0);
+  for (size_t k = 0; k < 5; ++k) {
+    // 1 - x^inner is (1 - x) (1 + x + ...), whose first factor is known without cancellation.
+    const Lanes to_edge = rest * kNodes[k];
+    Lanes series = Lanes::all(1);
+    for (int j = 1; j < kernel.inner; ++j) series = fma(series, 1.0 - to_edge, 1.0);
+    sum = fma(raised(to_edge * series, kernel.outer), kWeights[k], sum);
+  }
+  return sum * rest;
 }
 
 /// The kernel or its variant at the differences `u(axis)`, in a window that may be stretched.

@@ -10,8 +10,7 @@ namespace {
 /// One group of queries' equations, factored as L D L'.
 class Equations {
  public:
-  Equations(const Solve& task, size_t lane)
-      : task_(task), lane_(lane), size_(task.n_basis), order_(task.degrees[size_ - 1]) {
+  Equations(const Solve& task, size_t lane) : task_(task), lane_(lane), size_(task.n_basis) {
     factor();
   }
 
@@ -60,10 +59,12 @@ class Equations {
         ratio.store(lower(a, b));
         pivot = fnma(entry, ratio, pivot);
       }
-      const double growth = a == 0 ? 1 : kPivotOverError * task_.growth[2 * task_.degrees[a]];
+      const double growth =
+          a == 0 ? 1 : kPivotOverError * task_.growth[task_.products[a * size_ + a]];
       const Lanes least = fma(at(task_.error, 0), growth, abs(diagonal) * kLeastPivot);
-      doubt_ = doubt_ + (1.0 - if_above(pivot, least, 1.0));
-      (Lanes::all(1) / pivot).store(inverse_pivot(a));
+      const Lanes needed = task_.needed == nullptr ? Lanes::all(1) : at(task_.needed, a);
+      doubt_ = doubt_ + (needed - if_above(pivot, least, needed));
+      if_above(needed, 0.0, Lanes::all(1) / pivot).store(inverse_pivot(a));
     }
   }
 
@@ -86,10 +87,10 @@ class Equations {
   void check(size_t target) {
     substitute([&](size_t a) { return Lanes::all(a == target ? 1 : 0); });
     double* reach = slot((2 + size_) * size_);
-    for (size_t k = 0; k <= order_; ++k) {
+    for (size_t k = 0; k < size_; ++k) {
       Lanes sum = Lanes::all(0);
       for (size_t a = 0; a < size_; ++a) {
-        sum = fma(abs(work(a)), task_.growth[task_.degrees[a] + k], sum);
+        sum = fma(abs(work(a)), task_.growth[task_.products[a * size_ + k]], sum);
       }
       sum.store(reach + k * Lanes::kSize);
     }
@@ -103,7 +104,7 @@ class Equations {
       Lanes through_matrix = Lanes::all(0);
       for (size_t b = 0; b < size_; ++b) {
         through_matrix = fma(abs(Lanes::load(coefficient(column, b))),
-                             Lanes::load(reach + task_.degrees[b] * Lanes::kSize), through_matrix);
+                             Lanes::load(reach + b * Lanes::kSize), through_matrix);
       }
       const Lanes error =
           fma(Lanes::load(reach), at(task_.error, column), through_matrix * mass_error);
@@ -116,7 +117,7 @@ class Equations {
   }
 
   const Solve& task_;
-  size_t lane_, size_, order_;
+  size_t lane_, size_;
   Lanes doubt_ = Lanes::all(0);
 };
 

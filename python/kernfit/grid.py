@@ -19,7 +19,8 @@ class Grid:
     Parameters
     ----------
     *axes : array-like
-        One strictly increasing 1-D array per column. The spacing need not be even.
+        One strictly increasing 1-D array per column. The spacing need not be even. An estimator's
+        date, duration or categorical column takes an axis of such values.
     """
 
     def __init__(self, *axes: Any) -> None:
@@ -44,11 +45,14 @@ class Grid:
 
 
 def _as_axis(axis: Any, name: str) -> Floats:
-    array = as_floats(axis, name).copy()
+    array = np.array(axis)
     if array.ndim != 1 or array.size == 0:
         raise ValueError(f"{name} has shape {array.shape}; pass a 1-D array that is not empty")
-    require_finite(array, name)
-    if not (array[1:] > array[:-1]).all():
-        raise ValueError(f"{name} is not strictly increasing; sort it and drop repeats")
+    # Dates and labels stay as they are, for an estimator to read as it read its columns.
+    if array.dtype.kind not in "bMmOSUT":
+        array = as_floats(array, name)
+        require_finite(array, name)
+        if not (array[1:] > array[:-1]).all():
+            raise ValueError(f"{name} is not strictly increasing; sort it and drop repeats")
     array.flags.writeable = False
     return array

@@ -196,7 +196,11 @@ def _as_queries(queries: Any, n_columns: int, leave_one_out: bool) -> Queries:
         return Own(None, bool(leave_one_out))
     if leave_one_out:
         raise ValueError("leave_one_out=True sums at the points themselves; pass queries=None")
-    at = queries if isinstance(queries, Grid) else Rows(_checks.as_matrix(queries, "queries"))
+    at: Rows | Grid
+    if not isinstance(queries, Grid):
+        at = Rows(_checks.as_matrix(queries, "queries"))
+    else:
+        at = Grid(*(_checks.as_floats(axis, "queries") for axis in queries.axes))
     found = len(at.axes) if isinstance(at, Grid) else at.points.shape[1]
     if found != n_columns:
         raise ValueError(

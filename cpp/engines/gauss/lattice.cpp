@@ -44,7 +44,7 @@ Lattice::Lattice(const Sources& sources, const Request& request, const Design& d
   for (size_t term = 0; term < terms.size(); ++term) {
     exponents_.insert(exponents_.end(), terms.exponents(term).begin(), terms.exponents(term).end());
   }
-  for (size_t order = 0; order <= terms.order(); ++order) {
+  for (const size_t order : terms.degrees()) {
     double error = 0;
     for (size_t k = dims_ == 1 ? order : 0; k <= order; ++k)
       error = std::max(error, design.error(k) * Design::peak(order - k));

@@ -40,7 +40,7 @@ class Lattice {
   Volume nodes_;
   Volume error_, floor_;
   std::vector<double> total_mass_, far_error_, growth_;
-  std::vector<std::uint8_t> exponents_;
+  Exponents exponents_;
   bool has_signs_ = false;
 };
 

@@ -81,13 +81,14 @@ class LocalFit:
         """Fit at the queries. Slopes are the curve's derivative at degree 0, else local slopes."""
         d = self._sample.d
         by_sums = slopes and d > 0 and self._degree == 0 and self._window.kernel != "gaussian"
-        wanted = (details or by_sums, slopes and not by_sums, sensitivity)
+        wanted = (details or by_sums, slopes and d > 0 and not by_sums, sensitivity and d > 0)
         fit = Fit(*self._fits.run(queries, lambda fits, at: fits.fit(at, *wanted)))
         if by_sums:
             fit = fit._replace(slope=self._ratio_slopes(queries, fit))
         if d == 0:
             fit.degree[fit.degree == 0] = self._degree
-            fit = fit._replace(slope=fit.slope[:, :0], sensitivity=fit.sensitivity[:, :0])
+            along_no_column = np.empty((len(fit.value), 0, fit.value.shape[1]))
+            fit = fit._replace(slope=along_no_column, sensitivity=along_no_column)
         return fit
 
     def variance(self, queries: Queries, noise: Floats, *, slope: int | None = None) -> Floats:

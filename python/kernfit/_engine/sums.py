@@ -9,7 +9,7 @@ from kernfit._engine.cells import ByCell
 from kernfit._engine.sample import Queries, Sample, Window
 from kernfit._types import Floats, Ints
 
-Variant = Literal["plain", "squared", "slope", "tail"]
+Variant = Literal["plain", "slope", "tail"]
 
 
 def exponents(n_columns: int, order: int) -> Ints:
@@ -25,7 +25,7 @@ class Sums:
     must not change. What a call builds is kept, and any thread may call. `atol` is on the scale of
     the result. `reused` tells the plan that more calls will follow the first.
 
-    `variant` replaces K by its square, by the "slope" -dK/du_axis, or (one column) by the "tail"
+    `variant` replaces K by the "slope" -dK/du_axis, or (in one column) by the "tail"
     sign(u) * integral of K from |u| to infinity. The distribution function at q is then the sum of
     tails, plus the weight of the points below q, plus half the weight of those at q.
     """
