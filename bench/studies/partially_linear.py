@@ -11,13 +11,13 @@ from bench.studies.common import fitted_slope, generators, print_table, save_fig
 from kernfit import KernfitWarning, PartiallyLinear
 
 DESIGNS = ("uniform", "skewed", "clustered", "ten large", "weak g")
-COVERAGE_DRAWS = {300: 400, 1000: 200, 5000: 200}
+COVERAGE_DRAWS = {300: 600, 1000: 250, 5000: 250}
 TEST_DRAWS = 1000
 POWER_DRAWS = 100
 BOOTSTRAP_DRAWS = 99
 RATE_DRAWS = 200
 RATE_SIZES = (250, 500, 1000, 2000, 4000, 8000, 16000)
-RATE_SMOOTHERS = ("trimmed", "ridge 1", "ridge 1, x and y shifted by 10", "ridge 0.1 n h")
+RATE_SMOOTHERS = ("trimmed", "ridge 1", "ridge 1, x and g shifted by 10", "ridge 0.1 n h")
 CLUSTER_SIZE = 6
 G_POINTS = np.array([0.0, 0.25, 0.5, 0.75, 1.0])
 
