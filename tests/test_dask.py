@@ -200,6 +200,13 @@ def test_partially_linear(options, extras):
     assert spread.score(inner[1][columns], inner[1]["y"], inner[1]["w"]) == pytest.approx(score)
 
 
+def test_series_as_the_only_column():
+    frame, spread = people()
+    got = KernelRegression(0.3).fit(spread["z"], frame["y"]).predict(spread["z"])
+    expected = reference.regression(frame["z"], frame["y"], bandwidth=0.3)
+    assert_allclose(got.compute(), expected, rtol=1e-8)
+
+
 def test_partial_out():
     z, values = normal(70), normal(70, 3, seed=1)
     options = {"bandwidth": 0.6, "degree": 1, "leave_one_out": True}

@@ -97,6 +97,12 @@ def test_huge_gaussian_is_flat():
     assert_allclose(model.pdf([[0, 0], [0.3, 3.9]]), 0.25, rtol=1e-9)
 
 
+def test_adaptive_with_a_lone_row_of_tiny_weight():
+    model = KernelDensity(0.01, bounds=(0, 1), adaptive=True)
+    model.fit([0.1, 0.9], sample_weight=[1, 1e-40])
+    assert model.score([0.7]) == pytest.approx(np.log(1e-40))
+
+
 def test_images_in_pieces(monkeypatch):
     monkeypatch.setattr(_mirror, "MAX_IMAGES", 100)
     monkeypatch.setattr(_mirror, "_LEFT_OUT_ROWS", 2)
@@ -115,7 +121,11 @@ def test_too_many_images_are_refused():
 def test_forms_of_bounds():
     X = pd.DataFrame(uniform(30, 2), columns=["a", "b"])
     expected = KernelDensity(0.3, bounds=[None, (0, None)]).fit(X).pdf(X)
-    for bounds in ({"b": (0, None)}, np.array([[-np.inf, np.inf], [0, np.inf]])):
+    for bounds in (
+        {"b": (0, None)},
+        [(-1e308, 1e308), (0, np.inf)],
+        np.array([[-np.inf, np.inf], [0, np.inf]]),
+    ):
         assert_array_equal(KernelDensity(0.3, bounds=bounds).fit(X).pdf(X), expected)
     assert_array_equal(KernelDensity(0.3 * np.eye(2), bounds=bounds).fit(X).pdf(X), expected)
 

@@ -40,6 +40,16 @@ def test_cdf_on_each_engine(engine):
         )
 
 
+@pytest.mark.parametrize("offset", [0.0, 1.7e9])
+@pytest.mark.parametrize("rtol", [1e-9, 1e-12])
+def test_gaussian_cdf_at_crowded_queries(offset, rtol):
+    x, weights = offset + np.array([0.0, 0.3, 9.0, 40.0]), np.array([1e-5, 1e-5, 1.0, 1.0])
+    at = offset + np.random.default_rng(3).uniform(-10, 50, 5000)
+    model = KernelDensity(1.0, rtol=rtol).fit(x, sample_weight=weights)
+    expected = stats.norm.cdf(at[:, None] - x) @ weights / weights.sum()
+    assert_allclose(model.cdf(at), expected, rtol=2 * rtol)
+
+
 @pytest.mark.parametrize("bandwidth", [2.0, [[-2.0]]])
 def test_one_gaussian_far_into_its_tail(bandwidth):
     model, law = KernelDensity(bandwidth).fit([3.0]), stats.norm(3, 2)

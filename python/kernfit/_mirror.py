@@ -148,6 +148,13 @@ def narrowed(window: Window, bounds: Floats) -> Window:
     return window._replace(bandwidth=np.minimum(window.bandwidth, flat))
 
 
+def flat_stretch(window: Window, bounds: Floats) -> float:
+    """The stretch from which a point's kernel folds to a constant in every column, or infinity."""
+    if window.kernel != "gaussian":
+        return math.inf
+    return float((_FLAT_WIDTHS * (bounds[:, 1] - bounds[:, 0]) / window.bandwidth).max())
+
+
 def reach_of(kernel: str, log_ratio: float | Floats) -> Floats:
     """The distance, in bandwidths, beyond which a kernel is below exp(-log_ratio) of its peak."""
     ratio = np.asarray(log_ratio, dtype=np.float64)

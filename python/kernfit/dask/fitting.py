@@ -56,7 +56,7 @@ class Training(NamedTuple):
         rows = Partitions.of(X, "X")
         targets, weights = aligned(rows, y=y, sample_weight=sample_weight)
         selects = isinstance(model.bandwidth, str)
-        dtypes = X.dtypes if hasattr(X, "columns") else [X.dtype]
+        dtypes = X.dtypes if X.ndim == 2 and hasattr(X, "columns") else [X.dtype]
         sources = [rows, targets, weights if selects else None]
         if not (selects or model.categorical) and all(dtype.kind in "iuf" for dtype in dtypes):
             sources = [None if source is None else source.first() for source in sources]

@@ -61,8 +61,9 @@ class DaskSmoother:
         counts = compute([task(_count_faults, fit, degree=self.degree) for fit in fits.values()])
         empty, lower = np.sum([(0, 0), *counts], axis=0)
         faults = {
-            "have an empty window and give NaN": empty * (fill_value is None and math.isnan(gap)),
-            f"have a window that cannot identify degree {self.degree} and use a lower one": lower,
+            "have an empty window, which gives NaN": empty
+            * (fill_value is None and math.isnan(gap)),
+            f"have a window that cannot identify degree {self.degree} and uses a lower one": lower,
         }
         found = [f"{n} of {sum(asked.lengths)} queries {fault}" for fault, n in faults.items() if n]
         if found:

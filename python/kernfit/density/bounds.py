@@ -29,6 +29,8 @@ def read_bounds(bounds: Any, layout: Layout) -> Floats | None:
             row[side] = layout.coordinates(position, [value], name)[0]
             if not row[0] < row[1]:
                 raise ValueError(f"{name} is {pair!r}; pass low < high, with None for an open side")
+    # The largest doubles stand for open sides, and the width between them would overflow.
+    limits = np.where(limits * [-1, 1] > 1e307, [-np.inf, np.inf], limits)
     if not np.isfinite(limits).any():
         return None
     if layout.whitening is not None:

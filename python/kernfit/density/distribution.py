@@ -11,10 +11,15 @@ from kernfit._checks import MIN_RTOL
 from kernfit._engine import Rows, Sums
 from kernfit._mirror import MAX_IMAGES, narrowed, reach_of, too_many_images
 from kernfit._types import Floats
-from kernfit.density.estimate import Density
+from kernfit.density.estimate import Density, log_normaliser
 
 # Observations at which the distribution function is tabulated, to bracket quantiles.
 _KNOTS = 1024
+# Gauss-Legendre with this many nodes integrates a Gaussian estimate over a quarter of a bandwidth
+# to 1e-12 of the distribution function, wherever that is at least `_LEAST_START`.
+_NODES, _LEAST_START = 6, 1e-6
+# Queries in a quarter of a bandwidth from which quadrature is cheaper than their own tail sums.
+_CROWD = 8
 
 
 class Distribution:
@@ -25,7 +30,7 @@ class Distribution:
         self._bounds = np.array([[-np.inf, np.inf]]) if density.bounds is None else density.bounds
         self._low, self._high = self._bounds[0].tolist()
         self._window = window = narrowed(window, self._bounds)
-        self._rtol, self._total = density.rtol, density.total_weight
+        self._total = density.total_weight
         x = sample.points[:, 0]
         self._below: Floats | None = None
         if weights is None:
@@ -44,15 +49,22 @@ class Distribution:
 
         # Each image of a query brings its own error.
         copies = 1 + 2 * self._widest / (self._high - self._low)
+        self._rtol = max(density.rtol / copies, MIN_RTOL)
         self._tails = Sums(
             sample,
             window,
             weights=weights,
             variant="tail",
             log_factor=-math.log(self._total),
-            rtol=max(self._rtol / copies, MIN_RTOL),
+            rtol=self._rtol,
             reused=True,
         )
+        self._pdf: Sums | None = None
+        if window.kernel == "gaussian" and window.stretch is None:
+            log_factor = log_normaliser(window, self._total)
+            self._pdf = Sums(
+                sample, window, weights=weights, log_factor=log_factor, rtol=self._rtol, reused=True
+            )
 
     def cdf(self, at: Floats) -> Floats:
         """The probability of a value of at most each of `at`, (m,)."""
@@ -73,7 +85,35 @@ class Distribution:
         return result
 
     def _unbounded(self, at: Floats, atol: float) -> Floats:
-        """The distribution function without bounds: steps at the points, smoothed by the tails."""
+        """The distribution function without bounds.
+
+        Tail sums cost their pairs, but a Gaussian density takes linear time. So queries that crowd
+        a cell share the tail sum at its start, and integrate the density from there.
+        """
+        if self._pdf is None or len(at) < _CROWD**2:
+            return self._by_tails(at, atol)
+        step = self._window.bandwidth[0] / 4
+        # Far from 0, the quadrature's nodes would round too coarsely.
+        fine = np.flatnonzero(np.abs(at) < 1e15 * self._rtol * step)
+        cells, place, sizes = np.unique(at[fine] // step, return_inverse=True, return_counts=True)
+        starts, start_values = cells * step, np.zeros(len(cells))
+        start_values[sizes >= _CROWD] = self._by_tails(starts[sizes >= _CROWD], atol)
+        shares = start_values[place] >= _LEAST_START
+        rows, place = fine[shares], place[shares]
+
+        result, rest = np.empty(len(at)), np.ones(len(at), dtype=bool)
+        rest[rows] = False
+        result[rest] = self._by_tails(at[rest], atol)
+        start, half, total = starts[place], (at[rows] - starts[place]) / 2, start_values[place]
+        for node, weight in zip(*np.polynomial.legendre.leggauss(_NODES), strict=True):
+            nodes = Rows((start + (1 + node) * half)[:, None])
+            pdf = self._pdf.at(nodes, atol=self._rtol * _LEAST_START / step)[:, 0]
+            total += weight * half * pdf
+        result[rows] = total
+        return result
+
+    def _by_tails(self, at: Floats, atol: float) -> Floats:
+        """Steps at the observations, smoothed by the kernel's tails."""
         before, through = (np.searchsorted(self._sorted, at, side) for side in ("left", "right"))
         steps = before + through if self._below is None else self._below[[before, through]].sum(0)
         tails = self._tails.at(Rows(at[:, None]), atol=atol)[:, 0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from kernfit import kernels
 from kernfit._engine import Own, Queries, Sample, Sums, Window
-from kernfit._mirror import MirroredSums, bounded_sums, log_peak
+from kernfit._mirror import MirroredSums, bounded_sums, flat_stretch, log_peak
 from kernfit._types import Floats
 
 
@@ -52,6 +52,9 @@ class Density:
         weights = None if self.weights is None else self.weights[used]
         stretch = np.ones(self.sample.n)
         stretch[used] = np.exp((np.average(log_pilot[used], weights=weights) - log_pilot[used]) / 2)
+        if self.bounds is not None:
+            # A lone row of tiny weight gets a huge stretch, which would only add images.
+            np.minimum(stretch, flat_stretch(self.window, self.bounds), out=stretch)
         return stretch
 
     @cached_property
