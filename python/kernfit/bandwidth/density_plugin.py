@@ -37,9 +37,8 @@ _REACH = 7.0
 
 def normal_reference(design: Design) -> Floats:
     """The best Gaussian bandwidth if the columns were independent and normal."""
-    d, problem = design.d, design.problem
-    rate: float = (4 / ((d + 2) * problem.n_effective)) ** (1 / (d + 4))
-    return np.maximum(robust_deviations(problem) * rate, _LEAST_BANDWIDTH * _steps(design))
+    h = robust_deviations(design.problem) * _normal_rate(design)
+    return np.maximum(h, _LEAST_BANDWIDTH * _steps(design))
 
 
 def plug_in(design: Design, bounds: Floats | None) -> Floats:
@@ -47,7 +46,15 @@ def plug_in(design: Design, bounds: Floats | None) -> Floats:
     d = design.d
     if d > MOST_COLUMNS:
         return normal_reference(design)
-    integrals = _Integrals(design, bounds)
+    h = _plug_in(design, _Integrals(design, bounds, robust_deviations(design.problem)))
+    if d == 1:
+        return h
+    # One pilot cannot suit a smooth column and a detailed one, until their units allow for that.
+    return _plug_in(design, _Integrals(design, bounds, h / _normal_rate(design)))
+
+
+def _plug_in(design: Design, integrals: "_Integrals") -> Floats:
+    d = design.d
 
     def pilot(order: int, next_roughness: float) -> float:
         """The pilot at which a row's own term cancels the smoothing bias."""
@@ -67,7 +74,7 @@ def plug_in(design: Design, bounds: Floats | None) -> Floats:
 
 def sheather_jones(design: Design, bounds: Floats | None) -> Floats:
     """The solve-the-equation rule, for one column: the pilot is tied to the bandwidth sought."""
-    integrals = _Integrals(design, bounds)
+    integrals = _Integrals(design, bounds, robust_deviations(design.problem))
     n, widest = integrals.n, math.log(integrals.widest[0])
     second = integrals.roughness(2, 1.24 * n ** (-1 / 7))
     link = 1.357 * (second / integrals.roughness(3, 1.23 * n ** (-1 / 9))) ** (1 / 7)
@@ -89,6 +96,11 @@ def sheather_jones(design: Design, bounds: Floats | None) -> Floats:
     return integrals.in_data_units(np.exp([there]))
 
 
+def _normal_rate(design: Design) -> float:
+    d = design.d
+    return float((4 / ((d + 2) * design.problem.n_effective)) ** (1 / (d + 4)))
+
+
 def _peak_derivative(d: int, order: int) -> float:
     """The size of the Laplacian, applied `order` times, of the standard normal density at 0."""
     return float(math.prod(range(d, d + 2 * order, 2)) / (2 * math.pi) ** (d / 2))
@@ -102,9 +114,9 @@ def _steps(design: Design) -> Floats:
 class _Integrals:
     """Estimates of the integrals of squared derivatives, over the bounds if there are any."""
 
-    def __init__(self, design: Design, bounds: Floats | None) -> None:
+    def __init__(self, design: Design, bounds: Floats | None, unit: Floats) -> None:
         problem = design.problem
-        self._unit = robust_deviations(problem)
+        self._unit = unit
         self._bounds, self._steps = bounds, _steps(design)
         self.widest = np.array([column.width for column in design.columns]) / self._unit
         self._least_pilot = _LEAST_PILOT * self._steps
@@ -138,7 +150,7 @@ class _Integrals:
             degrees = 2 * np.bincount(axes, minlength=d)
             terms = _hermite(2 * order)[degrees, powers].prod(axis=1)
             integrals.append(terms @ moments / np.prod(pilots ** (degrees + 1)))
-        return np.array(integrals) * (-1.0) ** order
+        return np.array(integrals) * math.pow(-1, order)
 
     def _moments(self, h: Floats, order: int) -> Floats:
         """The weighted total over all pairs of rows, of the normal density at u times u^a."""

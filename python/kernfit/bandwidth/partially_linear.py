@@ -57,15 +57,16 @@ def _cross_validate(selector: Selector, progress: Progress) -> list[Selection]:
 
 def _one_by_one(selector: Selector, progress: Progress) -> list[Selection]:
     """Any selector on each column, with beta from a first fit at the rule of thumb."""
-    design, columns = selector.design, selector.y
+    design = selector.design
+    columns, unit, _ = Targets.of(design, selector.y, selector.smoothing)
     problem, scored = design.problem, design.scored(design.scan_rows)
     window = problem.window(selector.rule_of_thumb(), np.zeros(len(problem.levels)))
     fit = LocalFit(problem.sample, window, columns, weights=problem.weights, degree=1)
     residuals = scored.of(columns) - fit.at(Own(scored.rows)).value
     if scored.weights is not None:
         residuals *= np.sqrt(scored.weights)[:, None]
-    rest = columns @ _contrast(residuals.T @ residuals)
-    return [selector.select(y[:, None], progress) for y in (rest, *columns.T[1:])]
+    rest = columns @ (unit[0] * _contrast(residuals.T @ residuals))
+    return [selector.select(y[:, None], progress) for y in (rest, *selector.y.T[1:])]
 
 
 def _without_linear_part(selector: Selector) -> Targets:

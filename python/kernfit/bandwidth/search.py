@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from scipy import optimize
@@ -15,10 +16,12 @@ from kernfit.bandwidth.space import Space
 
 # A narrower window must beat a wider one by more than rounding.
 _TIE = 1e-9
-# A scan ends when a typical window holds this many rows, or the larger number if it is costly and
-# the criterion is rising.
+# A scan ends when a typical window holds this many rows.
 _EMPTY_WINDOW = 0.3
-_THIN_WINDOW = 8.0
+# A costly scan whose criterion is rising takes several steps at once, and ends when a window holds
+# this many rows or this share of them.
+_STRIDE = 3
+_THIN_WINDOW, _THIN_SHARE = 8.0, 4e-4
 # A thorough search refines this many of the scan's minima, if they are this close to the best.
 _MINIMA = 3
 _CONTENDER = 0.1
@@ -44,6 +47,10 @@ class Criterion(ABC):
         return values
 
 
+class _Settled(Exception):
+    """Ends a descent whose steps, or their gains, have become too small to matter."""
+
+
 class Search:
     """One search. `criterion_on(m)` makes the criterion that scores m rows."""
 
@@ -65,18 +72,21 @@ class Search:
         """
         design, space = self._design, self._space
         factor = 2.0 if not design.thorough else 2 ** (1 / 3 if space.size == 1 else 1 / 2)
-        previous = math.inf
-        for point in space.ray(factor) if space.size else [self._best]:
+        thin = max(_THIN_WINDOW, design.n * _THIN_SHARE)
+        previous, rises = math.inf, 0
+        for step, point in enumerate(space.ray(factor) if space.size else [self._best]):
+            rows = math.inf
+            if space.n_h:
+                rows = design.n * design.share_in_window(space.bandwidths(point)[0])
+            # Finer structure would show over a wide range of h, so long strides do not miss it.
+            if rises >= 2 and space.n_h == 1 and step % _STRIDE and rows >= thin:
+                continue
             if shared is not None and point.tobytes() not in self._known:
                 self._record(point, shared(space.window(point)))
             value = self._value(point)
-            if value <= self._criterion.lowest:
+            rises = rises + 1 if value > previous and not design.thorough else 0
+            if value <= self._criterion.lowest or rows < (thin if rises else _EMPTY_WINDOW):
                 break
-            if space.n_h:
-                rows = design.n * design.share_in_window(space.bandwidths(point)[0])
-                rising = value > previous and not design.thorough
-                if rows < (_THIN_WINDOW if rising else _EMPTY_WINDOW):
-                    break
             previous = value
 
     def forget_last_descent(self) -> bool:
@@ -98,7 +108,7 @@ class Search:
         if space.size and self._criterion.lowest < self._least < math.inf:
             if space.size == 1:
                 for start in starts:
-                    self._refine_line(grid, start)
+                    self._refine_line(grid, start, self._precision(rows))
             else:
                 self._refine_box([grid[start] for start in starts])
         h, lambdas = space.bandwidths(self._best)
@@ -147,7 +157,14 @@ class Search:
         if math.isfinite(shift):
             self._values[:earlier] = [value + shift for value in self._values[:earlier]]
 
-    def _refine_line(self, grid: list[Floats], place: int) -> None:
+    def _precision(self, rows: int) -> float:
+        """How closely to locate a minimum. Missing log h by t adds 2 t^2 to the avoidable error."""
+        n = self._design.n
+        if self._design.thorough or not self._space.n_h:
+            return 1e-3
+        return 0.25 if rows < n else min(max(0.01, n * 1e-6), 0.12)
+
+    def _refine_line(self, grid: list[Floats], place: int, precision: float) -> None:
         """Walk down the scan's grid until a minimum is bracketed, then close in on it."""
         for step in (-1, 1):
             start = place
@@ -162,9 +179,6 @@ class Search:
             inside = 0.8 * grid[place] + 0.1 * (low + high)
             if self._value(inside) > self._value(grid[place]) - _TIE:
                 return
-        precision = 2e-3 if self._design.thorough else max(0.01, min(0.08, self._design.n * 1e-6))
-        if not self._space.n_h:
-            precision /= 10
         optimize.minimize_scalar(
             lambda t: self._finite(self._value(np.array([t]))),
             bounds=(low[0], high[0]),
@@ -190,11 +204,30 @@ class Search:
             if self._least > before - 10 * self._tolerance:
                 break
             self._descend(self._best)
+        if self._design.thorough and space.n_h and self._design.problem.kernel != "gaussian":
+            self._crawl()
+
+    def _crawl(self) -> None:
+        """With few rows to a window, a kernel's corners stop a descent, but not a simplex."""
+        start, upper = self._best, self._space.upper
+        steps = np.diag(np.where(start < upper / 2, 1, -1) * np.minimum(0.3, upper / 2))
+        optimize.minimize(
+            lambda point: self._finite(self._value(point.copy())),
+            start,
+            method="Nelder-Mead",
+            bounds=optimize.Bounds(0, upper),
+            options={
+                "initial_simplex": np.vstack([start, start + steps]),
+                "xatol": 0.01,
+                "fatol": 1e-4,
+                "maxfev": 40 * len(start),
+            },
+        )
 
     @property
     def _tolerance(self) -> float:
         """An improvement too small to go on for. Chance moves a criterion by about 1 / n."""
-        return 1e-6 if self._design.thorough else 0.05 / self._design.n
+        return 1e-6 if self._design.thorough else 0.1 / self._design.n
 
     def _descend(self, start: Floats) -> None:
         first = self._with_gradient(start)
@@ -205,28 +238,36 @@ class Search:
             return
         # L-BFGS-B's first step is the gradient itself; make it a sensible length.
         gain = 0.4 / steepness
-        last = origin
+        least_step = 1e-4 if self._design.thorough else 5e-3
+        last, tried = origin, start
 
         def objective(point: Floats) -> tuple[float, Floats]:
-            value, slopes = first if (point == start).all() else self._with_gradient(point.copy())
+            nonlocal tried
+            value, slopes = first
+            if (point != start).any():
+                if np.abs(point - tried).max() < least_step:
+                    raise _Settled
+                tried = point.copy()
+                value, slopes = self._with_gradient(tried)
             return gain * (value - origin), gain * slopes
 
         def stop_when_slow(intermediate_result: optimize.OptimizeResult) -> None:
             nonlocal last
             value = intermediate_result.fun / gain + origin
             if last - value < self._tolerance or value <= self._criterion.lowest:
-                raise StopIteration
+                raise _Settled
             last = value
 
-        optimize.minimize(
-            objective,
-            start,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=optimize.Bounds(0, self._space.upper),
-            callback=stop_when_slow,
-            options={"ftol": 0, "gtol": 0, "maxfun": 40, "maxls": 6},
-        )
+        with suppress(_Settled):
+            optimize.minimize(
+                objective,
+                start,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=optimize.Bounds(0, self._space.upper),
+                callback=stop_when_slow,
+                options={"ftol": 0, "gtol": 0, "maxfun": 40, "maxls": 6},
+            )
 
     def _with_gradient(self, point: Floats) -> tuple[float, Floats]:
         """Analytic derivatives where the criterion has them, and differences for the rest."""

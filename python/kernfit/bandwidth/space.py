@@ -118,6 +118,9 @@ class Space:
         if self.design.thorough:
             others += [self.point(near / 12, 0.3), self.point(near * 2, 0.05)]
         for j in range(self.size):
+            # A narrow window already sees its column, and is costly to narrow further.
+            if not self.design.thorough and j < self.n_h and h[j] < scale[j] / 4:
+                continue
             for other in others:
                 yield j, float(other[j])
 
