@@ -6,7 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kernfit import KernelRegression, KernfitWarning, Neighbors, reference
+from kernfit._engine import Rows, Sample, Window
 from kernfit.inference import clusters, responses
+from kernfit.inference.influence import influence
+from kernfit.smoother import Smoother
 
 
 def data(n, groups):
@@ -89,17 +92,30 @@ def test_effects_recover_slopes_and_unshrunk_contrasts():
 
 
 @pytest.mark.parametrize("cluster", [None, np.arange(60) % 12])
-def test_effects_have_the_variance_of_their_weights_on_y(route, cluster):
+@pytest.mark.parametrize(
+    ("second", "h", "kernel"),
+    [
+        (None, [], "gaussian"),
+        (None, [], "epanechnikov"),
+        (np.cos(np.arange(60)), [0.9], "gaussian"),
+        (np.cos(np.arange(60)), [1e5], "gaussian"),
+        (np.cos(np.arange(60)), [3.0], "biweight"),
+    ],
+)
+def test_effects_have_the_variance_of_their_weights_on_y(route, cluster, second, h, kernel):
     X, y = frame(60)
+    if second is not None:
+        X["second"] = second
     weights = np.linspace(1, 2, 60)
-    model = KernelRegression([0.2, 0.4])
-    influence = model.fit(X, np.eye(60), weights).average_effects().estimate
+    model = KernelRegression([0.2, 0.4, *h], kernel=kernel)
+    on_y = model.fit(X, np.eye(60), weights).average_effects().estimate
     got = model.fit(X, y, weights).average_effects(cluster=cluster)
     labels = np.arange(60) if cluster is None else cluster
-    scores = influence * (y.to_numpy() - model.leave_one_out()) @ np.eye(60)[labels]
+    scores = on_y * (y.to_numpy() - model.leave_one_out()) @ np.eye(60)[labels]
     counts = {kind: len(set(labels[X.kind == kind])) for kind in "abc"}
-    groups = np.array([*(min(counts["a"], counts[kind]) for kind in "bc"), len(set(labels))])
-    assert_allclose(got.estimate, influence @ y, 1e-6)
+    groups = np.full(len(got.names), len(set(labels)))
+    groups[:2] = [min(counts["a"], counts[kind]) for kind in "bc"]
+    assert_allclose(got.estimate, on_y @ y, 1e-6)
     assert_allclose(got.se, np.sqrt((scores**2).sum(axis=1) * groups / (groups - 1)), 1e-4)
 
 
@@ -116,6 +132,14 @@ def test_effects_are_in_the_users_units_under_any_window(options):
     X = np.random.default_rng(0).random((200, 2)) * [1, 100]
     effects = KernelRegression(**options).fit(X, X @ [2, -0.5]).average_effects()
     assert_allclose(effects.estimate, [2, -0.5], 1e-5)
+
+
+@pytest.mark.parametrize(("kernel", "h"), [("gaussian", 0.7), ("gaussian", 0.1), ("uniform", 1.5)])
+def test_influence_is_right_where_slopes_are_not_identified(kernel, h):
+    points = np.tile([[0.0], [1.0]], (10, 1))
+    smoother = Smoother(Sample(points), Window(np.array([h]), kernel), points, degree=2)
+    got = influence(smoother, Rows(points[:2]), np.array([1.0, -3.0]))
+    assert_allclose(got, np.tile([0.1, -0.3], 10), 1e-5)
 
 
 def test_a_level_seen_once_has_no_contrast():

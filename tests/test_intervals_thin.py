@@ -43,6 +43,11 @@ def test_a_row_that_nothing_predicts_gets_the_spread_of_all_y():
     assert got.upper - got.estimate > 12 * got.se
 
 
+def test_one_observation_is_not_taken_as_exact():
+    got = KernelRegression(1.0).fit([0.0], [2.0]).interval([0.0])
+    assert got.upper - got.estimate > 20
+
+
 def test_a_gaussian_window_beyond_the_data_is_wider_than_y():
     x, y = with_stragglers()
     got = KernelRegression(0.1).fit(x[:200], y[:200]).interval([-0.3, 1.4])

@@ -20,9 +20,9 @@ from kernfit.smoother import Smoother
 
 MERGED_GROUPS = 512
 # Costs are counted in entries of the smoother matrix. No clusters are merged below this one.
-EXACT_COST = 2e8
+EXACT_COST = 1e8
 # A column of y on the linear engines, per row and query, by the number of continuous columns.
-COLUMN_COST = (0.5, 0.5, 4.0, 40.0)
+COLUMN_COST = (0.25, 0.25, 2.0, 20.0)
 # A column of y on the tree, per pair.
 PAIR_COST = 0.02
 # A window with fewer effective clusters than this rests on one of them.

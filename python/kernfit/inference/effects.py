@@ -18,10 +18,11 @@ from kernfit._engine import Rows
 from kernfit._types import Bools, Floats, Ints
 from kernfit.exceptions import warn
 from kernfit.inference.clusters import group_fits, plan_groups
+from kernfit.inference.influence import influence
 from kernfit.inference.interval import Interval, as_level
 from kernfit.inference.kept import corrected
 from kernfit.inference.residuals import Residuals, residuals_of
-from kernfit.inference.responses import weight_batches
+from kernfit.inference.responses import is_linear, weight_batches
 from kernfit.inference.student import t_quantile
 from kernfit.smoother import Smoother
 
@@ -94,7 +95,8 @@ def average_effects(
     if missing:
         warn(
             f"the effects {missing} have no standard error: too few observations or clusters "
-            "support them; merge rare levels, or pass a larger bandwidth"
+            "support them; declare a column of two values categorical, merge rare levels, or "
+            "pass a larger bandwidth"
         )
     reach = t_quantile(tail, dof) * se
     return Effects(estimate, bias, se, estimate - reach, estimate + reach, names, np.array(n_rows))
@@ -178,9 +180,13 @@ def _group_sums(
     centre: Smoother, queries: Rows, factors: Floats, codes: Ints, residuals: Residuals
 ) -> Floats:
     """(groups, c): what each group's residuals add to the sum of `factors` times the fit."""
-    groups = plan_groups(centre, len(factors), codes, residuals.values)
-    if groups.by_columns:
+    if centre.sample.d and is_linear(centre):
+        weights = influence(centre, queries, factors)
+    elif (groups := plan_groups(centre, len(factors), codes, residuals.values)).by_columns:
         fits = group_fits(centre, queries, groups, groups.residuals, residuals.typical)
         return np.concatenate([factors @ fit.value for fit in fits]).reshape(groups.total, -1)
-    influence = sum(factors[part] @ weights for part, weights in weight_batches(centre, queries))
-    return np.column_stack([np.bincount(codes, influence * e) for e in residuals.values.T])
+    else:
+        weights = np.zeros(len(codes))
+        for part, matrix in weight_batches(centre, queries):
+            weights += factors[part] @ matrix
+    return np.column_stack([np.bincount(codes, weights * e) for e in residuals.values.T])

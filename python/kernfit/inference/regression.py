@@ -129,13 +129,15 @@ def _interval(
         reach = np.column_stack([t_quantile(tail, dof) for tail in tails.tolist()])[:, None]
     se *= residuals.scale
     _warn_of_gaps(se, centre.degree)
-    bias = targets(smoother.fit.at(queries, slopes=slopes), slopes) - estimate
+    bias = targets(smoother.fit.at(queries, slopes=slopes), slopes)
+    bias -= estimate
     half_width = reach * se
     if residuals.step.any() and not slopes:
         # Wilson's limit for a window in which one of y's two values never occurs.
         odds = reach**2 * share[:, None, None]
         half_width = np.maximum(half_width, residuals.step * odds / (1 + odds))
-    return Interval(estimate, bias, se, estimate - half_width, estimate + half_width)
+    lower = estimate - half_width
+    return Interval(estimate, bias, se, lower, np.add(estimate, half_width, out=half_width))
 
 
 def _warn_of_gaps(se: Floats, degree: int) -> None:

@@ -79,6 +79,7 @@ def _residuals(smoother: Smoother) -> Residuals:
         # Nothing predicts such a row, so it is as uncertain as if the model explained nothing.
         centred = y - np.average(y, axis=0, weights=weights)
         spread = np.sqrt(np.average(centred**2, axis=0, weights=weights))
+        spread[spread == 0] = 1.0  # a lone row shows no spread, so its own size stands in
         values = np.where(undefined, np.copysign(np.hypot(centred, spread), centred), values)
     some = slice(None, None, 1 + len(y) // 10_000)
     pairs = zip(np.abs(values[some].T), np.abs(y[some].T), strict=True)

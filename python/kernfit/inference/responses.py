@@ -59,7 +59,7 @@ def weight_batches(smoother: Smoother, queries: Queries) -> Iterator[tuple[slice
     while start < m:
         part = slice(start, min(start + size, m))
         try:
-            matrix = smoother.fit.weights(_some(queries, part), max(n, BATCH_VALUES))
+            matrix = smoother.fit.weights(some_queries(queries, part), max(n, BATCH_VALUES))
         except ValueError:
             if size == safe:
                 raise
@@ -72,7 +72,8 @@ def weight_batches(smoother: Smoother, queries: Queries) -> Iterator[tuple[slice
             size *= 2
 
 
-def _some(queries: Queries, part: slice) -> Queries:
+def some_queries(queries: Queries, part: slice) -> Queries:
+    """A run of the queries."""
     if isinstance(queries, Rows):
         return Rows(queries.points[part], None if queries.codes is None else queries.codes[part])
     places = np.arange(part.start, part.stop)

@@ -36,11 +36,16 @@ def sandwich(
     window, d, c = centre.window, centre.sample.d, centre.y.shape[1]
     sums = centre.fit.variance(queries, residuals.noise)
     log_peak = np.log(kernels.get(window.kernel)(0.0)) * (d if window.product else min(d, 1))
-    share, points = fit.leverage, np.exp(fit.log_mass - log_peak)
+    share, points = fit.leverage, fit.log_mass - log_peak
+    np.exp(points, out=points)
     if centre.weights is not None:
         local_weight = sums[:, c + 1] / sums[:, c]
         share, points = share * local_weight, points / local_weight
-    dof = np.clip(points - 1, 1, 1 + 1 / share)
+    # In place, as at a million queries each new array costs more than its arithmetic.
+    dof = 1 / share
+    dof += 1
+    points -= 1
+    np.maximum(np.minimum(dof, points, out=dof), 1, out=dof)
 
     sums = sums[:, :c]
     # Tied y in one window, as under censoring, are no evidence that the noise is 0 there.
@@ -54,4 +59,5 @@ def sandwich(
         variance = np.stack(along, axis=1)
     else:
         variance = sums[:, None]
-    return Sandwich(np.where(unusable[:, None] | np.isinf(variance), np.nan, variance), dof, share)
+    variance[unusable[:, None] | np.isinf(variance)] = np.nan
+    return Sandwich(variance, dof, share)

@@ -1,0 +1,66 @@
+"""Each observation's weight in a sum of fitted values, at the cost of a few kernel sums.
+
+The fit at q gives observation i the weight w_i K(u) P(u), for the polynomial P whose coefficients
+are the first column of the inverse moment matrix. K is symmetric, so the sum of those weights over
+queries is itself a kernel sum: over the queries as points, with the coefficients as values.
+"""
+
+import numpy as np
+
+from kernfit._engine import Rows, Sample, Sums, exponents
+from kernfit._types import Floats, Ints
+from kernfit.inference.responses import BATCH_VALUES, some_queries
+from kernfit.smoother import Smoother
+
+RTOL = 1e-10
+
+
+def influence(smoother: Smoother, queries: Rows, factors: Floats) -> Floats:
+    """`factors` times the smoother matrix, (n,), for queries of moderate leverage.
+
+    It needs a continuous column, and a window that does not depend on the query.
+    """
+    sample = smoother.sample
+    powers = exponents(sample.d, smoother.degree)
+    values = _coefficients(smoother, queries, powers)
+    # Seen from an observation, u has the other sign.
+    values *= factors[:, None]
+    values *= (-1.0) ** powers.sum(axis=1)
+    swapped = Sample(*queries, n_threads=sample.threads or None)
+    sums = Sums(swapped, smoother.window, values, order=smoother.degree, rtol=RTOL, reused=True)
+    result, rows = np.empty(sample.n), Rows(sample.points, sample.codes)
+    for part in _parts(sample.n, len(powers)):
+        moments, log_scale = sums.moments(some_queries(rows, part))
+        result[part] = np.einsum("iaa->i", moments) * np.exp(log_scale)
+    return result if smoother.weights is None else result * smoother.weights
+
+
+def _coefficients(smoother: Smoother, queries: Rows, powers: Ints) -> Floats:
+    """P's coefficients, (m, terms)."""
+    order, terms = 2 * smoother.degree, len(powers)
+    place = {tuple(a): k for k, a in enumerate(exponents(smoother.sample.d, order))}
+    products = np.array([[place[tuple(a + b)] for b in powers] for a in powers])
+    sums = Sums(
+        smoother.sample,
+        smoother.window,
+        weights=smoother.weights,
+        order=order,
+        rtol=RTOL,
+        reused=True,
+    )
+    coefficients = np.empty((len(queries.points), terms))
+    for part in _parts(len(coefficients), terms):
+        moments, log_scale = sums.moments(some_queries(queries, part))
+        sizes = np.sqrt(np.abs(moments[:, products.diagonal(), 0]))
+        sizes[sizes == 0] = 1.0
+        matrices = moments[:, products, 0] / (sizes[:, :, None] * sizes[:, None])
+        # Terms that the window cannot tell apart leave the weights as they are, but not the solve.
+        matrices += RTOL * np.eye(terms)
+        solved = np.linalg.solve(matrices, np.eye(terms)[0]) / sizes
+        coefficients[part] = solved * (np.exp(-log_scale) / sizes[:, 0])[:, None]
+    return coefficients
+
+
+def _parts(rows: int, terms: int) -> list[slice]:
+    size = BATCH_VALUES // terms**2
+    return [slice(start, start + size) for start in range(0, rows, size)]
