@@ -3,7 +3,7 @@
 import argparse
 from importlib import import_module
 
-STUDIES = ("coverage", "rates", "dimension", "asymptotics", "partially_linear")
+STUDIES = ("coverage", "rates", "dimension", "asymptotics", "partially_linear", "gallery")
 
 
 def main() -> None:
