@@ -149,8 +149,8 @@ class _Integrals:
             # The derivatives of a Gaussian are Hermite polynomials times itself.
             degrees = 2 * np.bincount(axes, minlength=d)
             terms = _hermite(2 * order)[degrees, powers].prod(axis=1)
-            integrals.append(terms @ moments / np.prod(pilots ** (degrees + 1)))
-        return np.array(integrals) * math.pow(-1, order)
+            integrals.append((-1) ** order * terms @ moments / np.prod(pilots ** (degrees + 1)))
+        return np.array(integrals)
 
     def _moments(self, h: Floats, order: int) -> Floats:
         """The weighted total over all pairs of rows, of the normal density at u times u^a."""

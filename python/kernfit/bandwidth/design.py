@@ -27,7 +27,7 @@ _FEW_CELLS = 100
 # Sparse rows have fewer neighbours than this, or than this share of a typical row's.
 _FEW_NEIGHBORS = 2.0
 _THIN = 0.03
-_MOST_SPARSE = 0.05
+_MOST_SPARSE = 0.15
 
 
 class Scored(NamedTuple):

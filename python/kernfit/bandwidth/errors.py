@@ -13,6 +13,9 @@ from kernfit.bandwidth.search import Criterion
 
 # A sparse row's squared error counts for at most this many times the other rows' mean.
 SPARSE_CAP = 25.0
+# A row without a fit has this many times the residual of a random guess, unless it is sparse: an
+# empty window is to be expected in a tail, but not among the data.
+_NO_FIT = 2.0
 # Fits are loose until their mean squared error, in units of y's typical size, is this small.
 _LOOSE_RTOL, _TIGHT_RTOL, _SMALL_ERROR = 1e-6, 1e-10, 1e-5
 # Errors below this, in the same units, are rounding.
@@ -71,6 +74,7 @@ class _Residuals(Criterion):
         weights = self._scored.weights
         self._total = self._scored.size if weights is None else float(weights.sum())
         self._rtol = _LOOSE_RTOL
+        self._sparse = np.empty(0, dtype=np.intp)
         self._empty = np.empty(0, dtype=np.intp)
         """The places of the rows that the last window gave no fit."""
         self._rounding = PERFECT * float(np.mean(targets.typical**2))
@@ -80,7 +84,7 @@ class _Residuals(Criterion):
     def _fit(self, window: Window, *, leave_out: bool, sensitivity: bool = False) -> Fit:
         """The fit, with residuals in place of its values.
 
-        A row without a fit gets the error of predicting it by another row drawn at random.
+        A row without a fit is charged as if predicted by a random other row, or more.
         """
         problem = self._design.problem
         fit = LocalFit(
@@ -95,7 +99,8 @@ class _Residuals(Criterion):
         np.subtract(self._y, fit.value, out=fit.value)
         empty = self._empty = np.flatnonzero(np.isnan(fit.value[:, 0]))
         if len(empty):
-            fit.value[empty] = np.hypot(self._y[empty], 1)
+            factor = np.where(np.isin(empty, self._sparse), 1.0, _NO_FIT)
+            fit.value[empty] = factor[:, None] * np.hypot(self._y[empty], 1)
             for unknown in (fit.leverage, fit.sensitivity):
                 if len(unknown):
                     unknown[empty] = 0

@@ -48,7 +48,7 @@ def usable(problem: Problem) -> tuple[Problem, Ints | slice]:
     for label, low, high in zip(problem.labels, sample.low, sample.high, strict=False):
         if low == high:
             raise ValueError(
-                f"column {label} is constant ({low:g}){among}, so its bandwidth cannot be "
+                f"column {label} is constant{among}, so its bandwidth cannot be "
                 f"selected; drop the column, or {fix}"
             )
     return problem, kept

@@ -211,15 +211,19 @@ class Search:
         """With few rows to a window, a kernel's corners stop a descent, but not a simplex."""
         start, upper = self._best, self._space.upper
         steps = np.diag(np.where(start < upper / 2, 1, -1) * np.minimum(0.3, upper / 2))
+
+        def objective(point: Floats) -> float:
+            return self._finite(self._value(point.copy()))
+
         optimize.minimize(
-            lambda point: self._finite(self._value(point.copy())),
+            objective,
             start,
             method="Nelder-Mead",
             bounds=optimize.Bounds(0, upper),
             options={
                 "initial_simplex": np.vstack([start, start + steps]),
-                "xatol": 0.01,
-                "fatol": 1e-4,
+                "xatol": np.float64(0.01),
+                "fatol": np.float64(1e-4),
                 "maxfev": 40 * len(start),
             },
         )
