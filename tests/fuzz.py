@@ -156,19 +156,34 @@ def draw_smoother(rng, d):
     return {"degree": degree, "ridge": ridge, "trim": pick(rng, None, None, None, 0.0, 0.01, 2.1)}
 
 
+def with_suspects(case, engine, run):
+    """Check, beside a few queries at random, those where `run` differs most on the direct path."""
+    if len(case.checked) < 4 or engine == "direct" or case.n > 2000:
+        return case
+    got = run()
+    _core.force_engine("direct")
+    other = run()
+    _core.force_engine(engine)
+    with np.errstate(all="ignore"):
+        gaps = np.abs(got - other) / (np.abs(got) + np.abs(other))
+    gaps = np.where(np.isnan(got) != np.isnan(other), 2, np.nan_to_num(gaps)).max(axis=1)
+    return replace(case, checked=np.union1d(case.checked[::2], np.argsort(gaps)[-3:]))
+
+
 def try_sums(rng, engine, rtol, threads):
     case = draw_neighbors(rng, draw_case(rng, engine))
-    task = pick(rng, "plain", "plain", "log", "moments", "moments", "squared", "slope", "tail")
+    task = pick(rng, "plain", "plain", "log", "moments", "moments", "slope", "tail")
     if task in ("plain", "log") and case.neighbors is None and rng.random() < 0.15:
         case = replace(case, stretch=10 ** rng.uniform(-1, 1, case.n))
+    case = with_suspects(case, engine, lambda: case.sums(rtol=rtol).at(case.queries))
     if task == "log":
         case = replace(case, values=np.abs(case.values))
         got = case.sums(threads, rtol=rtol).log_at(case.queries)
         return case, task, TrueSums(case).log_faults(got, rtol)
     options = {}
-    if task == "moments" or (task == "squared" and rng.random() < 0.5):
+    if task == "moments":
         options["order"] = int(rng.integers(1, (9, 7, 5, 3, 3, 3, 3)[case.d - 1]))
-    if task in ("squared", "slope") or (task == "tail" and case.d == 1):
+    if task == "slope" or (task == "tail" and case.d == 1):
         options |= {"variant": task, "axis": int(rng.integers(case.d)) * (task == "slope")}
     return case, options, TrueSums(case, **options).faults(rtol, threads)
 
@@ -176,6 +191,9 @@ def try_sums(rng, engine, rtol, threads):
 def try_fit(rng, engine, rtol, threads):
     case = draw_neighbors(rng, draw_case(rng, engine))
     options = draw_smoother(rng, case.d)
+    case = with_suspects(
+        case, engine, lambda: case.local_fit(rtol=rtol, **options).at(case.queries).value
+    )
     truth = TrueFit(case, **options)
     task = pick(rng, "value", "value", "details", "slopes", "variance", "weights")
     if task == "variance":

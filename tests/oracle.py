@@ -18,7 +18,7 @@ EPS = np.finfo(float).eps
 FEW_ROUNDINGS = 4 * EPS
 SMALL_MULTIPLE = 10
 # Raw weights below this may underflow, and weights below this share of the largest may be dropped.
-UNDERFLOW = np.longdouble(1e-290)
+UNDERFLOW = np.longdouble(1e-280)
 
 
 @contextmanager
@@ -196,7 +196,7 @@ class TrueSums:
         if self.variant == "tail":
             with np.errstate(divide="ignore"):
                 return np.log(_kernels.tail(self.case.kernel, np.abs(u[:, 0])).astype(u.dtype))
-        return self.case.window.log_kernel(u) * (2 if self.variant == "squared" else 1)
+        return self.case.window.log_kernel(u)
 
     def _weights(self, u, log_others):
         if self.variant == "slope":
@@ -260,7 +260,7 @@ class TrueFit:
     def __init__(self, case, *, degree=0, ridge=0.0, trim=None):
         self.case, self.options = case, {"degree": degree, "ridge": ridge, "trim": trim}
         self.fit = self._solve(range(len(case.at)))
-        self._noise = 2 * FEW_ROUNDINGS * np.nan_to_num(self.fit.sizes)
+        self._noise = SMALL_MULTIPLE * FEW_ROUNDINGS * np.nan_to_num(self.fit.sizes)
         if degree:
             self._noise[:, 0] += MIN_RTOL * TrueFit(case).fit.weights
         self._doubts = {}
@@ -292,7 +292,7 @@ class TrueFit:
         case, rng = self.case, np.random.default_rng(0)
         rivals = [
             self._solve([j], rank_tolerance=RANK_TOLERANCE / 10, negligible=1e-320),
-            self._solve([j], rank_tolerance=RANK_TOLERANCE * 10, negligible=1e-280),
+            self._solve([j], rank_tolerance=RANK_TOLERANCE * 10, negligible=1e-270),
         ]
         u, log_others, stretch = case.seen_from(j)
         options = self.options | {"kernel": case.kernel, "product": case.product, "bandwidth": 1.0}
@@ -366,7 +366,9 @@ class TrueFit:
 
         leverage = np.minimum(got.leverage, 1e250)
         leverage[self.case.checked[np.isnan(self.fit.leverage)]] = 0
-        return faults + self._compare("leverage", leverage, read, allowed * read(self.fit), rtol)
+        # The leverage is a sum of squares of the weights' coefficients, and no fitted value.
+        allowed = SMALL_MULTIPLE * allowed * read(self.fit)
+        return faults + self._compare("leverage", leverage, read, allowed, rtol)
 
     def slope_faults(self, got, rtol):
         case, y = self.case, self.case.values

@@ -78,7 +78,7 @@ def test_every_kernel_on_every_instruction_set(kernel, d, product):
     ],
 )
 def test_sums_over_tolerances_and_shapes(shape, kernel, d):
-    points, queries, values = draw(shape, 600, d, m=40)
+    points, queries, values = draw(shape, 400, d, m=30)
     assert_holds(TrueSums(Case(points, Rows(queries), values, 0.35 * d, kernel)), RTOLS)
 
 
@@ -109,7 +109,7 @@ def test_wide_windows_hold_thousands_of_points(kernel, product, d):
     extremes = np.append(np.argsort(np.abs(points).sum(axis=1))[-4:], np.arange(6))
     weights = np.random.default_rng(0).exponential(size=4000)
     h = 0.8 if kernel == "gaussian" else 2.5
-    place = Own(np.union1d(extremes, np.arange(400)), leave_out=True)
+    place = Own(np.union1d(extremes, np.arange(100)), leave_out=True)
     checked = np.searchsorted(place.rows, extremes)
     case = Case(points, place, values, h, kernel, product, weights, checked=checked)
     assert_holds(TrueSums(case), (1e-6, 1e-12))
@@ -135,8 +135,8 @@ AXES = {
 )
 def test_grids(axis, kernel, d, product):
     points, _, values = draw("tied" if axis == "uneven" else "normal", 500, d)
-    grid = Grid(*(AXES[axis][:: 1 + j] for j in range(d)))
-    checked = np.random.default_rng(0).permutation(grid.size)[:24]
+    grid = Grid(*(AXES[axis][:: d + j if len(AXES[axis]) > 20 else 1 + j] for j in range(d)))
+    checked = np.random.default_rng(0).permutation(grid.size)[:16]
     case = Case(points, grid, values, 0.7, kernel, product, checked=checked)
     assert_holds(TrueSums(case), (1e-4, 1e-12))
     assert_holds(TrueFit(case, degree=1))

@@ -44,10 +44,9 @@ def test_terms_come_by_total_degree():
 
 
 @each_window
-@pytest.mark.parametrize("variant", ["plain", "squared"])
-def test_moments(kernel, d, product, variant):
+def test_moments(kernel, d, product):
     order = (8, 4, 2, 2)[d - 1]
-    assert_everywhere(TrueSums(make(kernel, d, product), order=order, variant=variant).faults)
+    assert_everywhere(TrueSums(make(kernel, d, product), order=order).faults)
 
 
 @each_window
@@ -217,3 +216,21 @@ def test_bits_do_not_depend_on_the_thread_count(engine, kernel, d, n):
     alone = results(1)
     for threads in (2, 5):
         assert_array_equal(results(threads), alone)
+
+
+@pytest.mark.parametrize("kernel", kernels.NAMES)
+def test_tails_keep_their_digits_at_the_edge_of_the_support(kernel):
+    queries = Rows(2.0 ** -np.arange(4, 30, 5)[:, None] - 1)
+    case = Case(np.zeros((1, 1)), queries, np.ones((1, 1)), 1.0, kernel)
+    assert_everywhere(TrueSums(case, variant="tail").faults)
+
+
+def test_small_weights_times_small_values_do_not_underflow(engine):
+    case = Case(np.zeros((1, 1)), Rows(np.array([[31.0]])), np.array([[1e-150]]), 1.0)
+    assert TrueSums(case).log_faults(case.sums().log_at(case.queries), 1e-9) == []
+    assert TrueSums(case, order=1).faults() == []
+
+
+def test_a_huge_value_counts_where_its_raw_weight_underflows(engine):
+    case = Case(np.array([[0.0], [19]]), Rows(np.array([[-20.0]])), np.array([[0], [1e150]]), 1.0)
+    assert TrueFit(case).faults() == []

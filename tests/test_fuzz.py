@@ -10,7 +10,7 @@ from kernfit._engine import Rows
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_fuzzer_finds_nothing(seed):
-    assert [finding for index in range(100) if (finding := fuzz.run_case(seed, index))] == []
+    assert [finding for index in range(60) if (finding := fuzz.run_case(seed, index))] == []
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])

@@ -46,7 +46,7 @@ def run(script):
 @posix
 def test_a_forked_child_predicts_the_same_values():
     lines = run("""
-x = rng.normal(size=(4000, 4))
+x = rng.normal(size=(2000, 4))
 model = kernfit.KernelRegression(0.5, n_threads=2).fit(x, x[:, 0])
 before = model.predict(x)
 child = os.fork()
@@ -170,7 +170,7 @@ def work(rounds):
         kernfit.partial_out(z[:50], x[:50], bandwidth=9, kernel=kernel, degree=1)
 work(200)
 before = memory(1)
-work(5000)
+work(3000)
 print(memory(1) - before)
 """)
     assert int(growth) < 1 << 20

@@ -52,8 +52,9 @@ def solve(
             term = centred[:, axes].prod(axis=1)
             reading = _monomial_reading(target, axes)
             own_norm = np.sqrt(shares @ term**2)
-            size = np.abs(reading) + own_norm
-            inherited = np.abs(basis @ (shares * term)) @ reading_sizes
+            size = np.abs(reading)
+            size[0] += own_norm
+            inherited = own_norm + np.abs(basis @ (shares * term)) @ reading_sizes
             # Weights can span hundreds of decades, and each pass removes only so many digits.
             for _ in range(3):
                 overlap = basis @ (shares * term)

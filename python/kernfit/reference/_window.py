@@ -108,9 +108,9 @@ class Window:
             return np.asarray(radii)
         if self.neighbors is not None:
             # The point that sets the window's width lies exactly on its edge.
-            return np.where(np.abs(radii - 1) < 2 * np.finfo(np.float64).eps, 1, radii)
+            return np.asarray(np.where(np.abs(radii - 1) < 2 * np.finfo(float).eps, 1, radii))
         inside = (parts.astype(np.float64) ** 2).sum(axis=2) <= 1
-        return np.where(inside, np.minimum(radii, 1), np.maximum(radii, 2))
+        return np.asarray(np.where(inside, np.minimum(radii, 1), np.maximum(radii, 2)))
 
     def log_kernel(self, u: Array) -> Array:
         """log K(u), as (n,)."""
