@@ -34,6 +34,10 @@ HeldSources make_sources(std::shared_ptr<Index> index, const Array<double>& band
   sources.bandwidth.assign(bandwidth.data(), bandwidth.data() + bandwidth.size());
   for (const double h : sources.bandwidth) {
     require(h > 0 && h < kInfinity && 1 / h < kInfinity, "bandwidth must be positive and finite");
+    const size_t axis = sources.inverse.size();
+    require((index->high()[axis] - index->low()[axis]) / h <= 1e150,
+            "the data span more than the limit of 1e150 bandwidths; drop placeholder values such "
+            "as 1e300, or pass a larger bandwidth");
     sources.inverse.push_back(1 / h);
   }
   sources.kernel = make_kernel(kernel, product, index->dims());

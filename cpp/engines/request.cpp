@@ -12,7 +12,9 @@ void Sources::load(const Row* rows, size_t first, size_t count, double* out, siz
       out += stride;
     }
     for (size_t column = 0; column < n_values; ++column, out += stride) {
-      for (size_t i = 0; i < count; ++i) out[i] = values[row(i) * n_values + column];
+      for (size_t i = 0; n_values == 1 && i < count; ++i) out[i] = values[row(i)];
+      for (size_t i = 0; n_values > 1 && i < count; ++i)
+        out[i] = values[row(i) * n_values + column];
       for (int power = weights == nullptr ? 0 : (squares_weights ? 2 : 1); power > 0; --power) {
         for (size_t i = 0; i < count; ++i) out[i] *= weights[row(i)];
       }

@@ -125,6 +125,11 @@ struct Block {
   std::vector<Row> missed;
 };
 
+/// The most that underflow can take from a sum over values of this total size.
+inline double underflow_of(double mass) {
+  return mass > 0 ? std::max(mass, 1.0) * std::exp(-kUnderflowDepth) : 0;
+}
+
 using Take = std::function<void(Block&)>;
 
 /// Gathers the queries that blocks on several threads missed.

@@ -47,7 +47,7 @@ class Search {
     for (size_t c = 0; c < columns_; ++c) {
       const double mass =
           omitted.mass.empty() ? points.mass(points.tree().root())[c] : omitted.mass[c];
-      block_.underflow[c] = mass > 0 ? std::max(mass, 1.0) * std::exp(-kUnderflowDepth) : 0;
+      block_.underflow[c] = underflow_of(mass);
     }
   }
 
@@ -114,11 +114,9 @@ class Search {
   }
 
   [[nodiscard]] bool has_good_proxies(Node node) const {
-    const size_t count = points_.proxy_count(node);
-    if (count == 0) return false;
     const Tree& tree = points_.tree();
     const Box box = tile_.box();
-    if (std::equal(tree.low(node), tree.high(node), tree.high(node))) return !holds_own(node);
+    if (points_.is_tied(node)) return !holds_own(node);
     const double span_squared = points_.span_squared(node, box) / tile_.least_stretch_squared();
     if (is_compact(kernel_) && span_squared * kMargin >= 1) return false;
     for (size_t axis = 0; has_kink(kernel_) && axis < tree.dims(); ++axis) {
@@ -135,8 +133,15 @@ class Search {
   size_t find(Wanted wanted) {
     found_.clear();
     size_t n_points = 0;
+    // Few nodes lie inside every window of a block that is nearly as wide as they are.
+    const Row least_leaves =
+        is_compact(kernel_) && square(tile_.half_width()) > 0.05 * tile_.least_stretch_squared()
+            ? 8
+            : 1;
     frontier_.extend(reach_squared_, wanted, [&](Node node) {
-      const bool by_proxies = has_good_proxies(node);
+      const bool by_proxies = points_.proxy_count(node) > 0 &&
+                              (node.leaves >= least_leaves || points_.is_tied(node)) &&
+                              has_good_proxies(node);
       if (!by_proxies && !node.is_leaf()) return false;
       found_.push_back({node, by_proxies});
       n_points += by_proxies ? 1 : Tree::kLeaf;

@@ -114,6 +114,7 @@ WeightedTree::WeightedTree(std::shared_ptr<const Tree> tree, const Sources& sour
       per_axis_(proxies_per_axis(sources, order)),
       values_(columns_ * tree_->points().stride()),
       mass_(columns_ * tree_->n_nodes()),
+      facts_(tree_->n_nodes()),
       proxies_(tree_->n_nodes()) {
   const Columns& points = tree_->points();
   const size_t n_tables = sources.tables.size();
@@ -146,6 +147,10 @@ WeightedTree::WeightedTree(std::shared_ptr<const Tree> tree, const Sources& sour
                                  !has_signs.load(std::memory_order_relaxed);
       if (may_add_signs && range_of(values, run.count).first < 0) has_signs = true;
     }
+    facts_[node.id] = {
+        .proxies = static_cast<std::uint16_t>(count_proxies(node)),
+        .has_mass = absolute_sum(mass(node), columns_) > 0,
+        .is_tied = std::equal(tree_->low(node), tree_->high(node), tree_->high(node))};
     if (sources.stretch == nullptr) return;
     node_stretch_squared_[node.id] =
         node.is_leaf()
@@ -168,7 +173,7 @@ const Buffer<Row>& WeightedTree::positions() const {
   });
 }
 
-size_t WeightedTree::proxy_count(Node node) const {
+size_t WeightedTree::count_proxies(Node node) const {
   if (!sources_.is_stationary()) return 0;
   const size_t most = std::min((tree_->end(node) - Tree::begin(node)) / 2, kMaxProxies);
   const double* low = tree_->low(node);

@@ -38,9 +38,9 @@ class WeightedTree {
   [[nodiscard]] const Sources& sources() const { return sources_; }
   /// Per column, the sum of the absolute values.
   [[nodiscard]] const double* mass(Node node) const { return &mass_[node.id * columns_]; }
-  [[nodiscard]] bool has_mass(Node node) const {
-    return std::any_of(mass(node), mass(node) + columns_, [](double x) { return x > 0; });
-  }
+  [[nodiscard]] bool has_mass(Node node) const { return facts_[node.id].has_mass; }
+  /// Whether its points all have the same coordinates.
+  [[nodiscard]] bool is_tied(Node node) const { return facts_[node.id].is_tied; }
   [[nodiscard]] const std::int32_t* codes() const { return codes_.data(); }
   [[nodiscard]] const double* stretch_squared() const { return stretch_squared_.data(); }
   [[nodiscard]] double most_stretch_squared(Node node) const {
@@ -57,7 +57,7 @@ class WeightedTree {
     return points(Tree::begin(node), tree_->end(node));
   }
   /// How many proxies the node has: 1 if its points are tied, 0 if they would not pay.
-  [[nodiscard]] size_t proxy_count(Node node) const;
+  [[nodiscard]] size_t proxy_count(Node node) const { return facts_[node.id].proxies; }
   /// Built on first use.
   [[nodiscard]] simd::Run proxies(Node node) const;
   /// Whether proxies are good for the kernel over this node, given that they do not meet an edge
@@ -67,7 +67,9 @@ class WeightedTree {
   /// The least and the greatest squared distance between a node and a box, in bandwidths.
   [[nodiscard]] double gap_squared(Node node, Box box) const {
     return distance_squared([&, low = tree_->low(node), high = tree_->high(node)](size_t axis) {
-      return std::max(std::max(low[axis] - box.high[axis], box.low[axis] - high[axis]), 0.0);
+      // Half of x + |x| is the positive part without a branch, which could not be predicted.
+      const double gap = std::max(low[axis] - box.high[axis], box.low[axis] - high[axis]);
+      return gap / 2 + std::abs(gap / 2);
     });
   }
   [[nodiscard]] double span_squared(Node node, Box box) const {
@@ -79,16 +81,17 @@ class WeightedTree {
   template <class Along>
   [[nodiscard]] double distance_squared(Along along) const {
     const Metric metric = sources_.kernel.metric;
+    const double* inverse = sources_.inverse.data();
     double total = 0;
-    for (size_t axis = 0; axis < dims_; ++axis) {
-      const double u = along(axis) * sources_.inverse[axis];
-      if (metric == Metric::euclidean) {
-        total += u * u;
-      } else {
-        total = metric == Metric::maximum ? std::max(total, u) : total + u;
-      }
+    if (metric == Metric::euclidean) {
+      for (size_t axis = 0; axis < dims_; ++axis) total += square(along(axis) * inverse[axis]);
+      return total;
     }
-    return metric == Metric::euclidean ? total : total * total;
+    for (size_t axis = 0; axis < dims_; ++axis) {
+      const double u = along(axis) * inverse[axis];
+      total = metric == Metric::maximum ? std::max(total, u) : total + u;
+    }
+    return total * total;
   }
 
   /// Writes, per column, a lower bound on sum |K v| for every query in the box. Columns of one sign
@@ -96,6 +99,12 @@ class WeightedTree {
   void floor(Box box, double stretch_squared, double* out) const;
 
  private:
+  struct Facts {
+    std::uint16_t proxies;
+    bool has_mass, is_tied;
+  };
+
+  [[nodiscard]] size_t count_proxies(Node node) const;
   [[nodiscard]] Buffer<double> make_proxies(Node node) const;
 
   std::shared_ptr<const Tree> tree_;
@@ -103,6 +112,7 @@ class WeightedTree {
   size_t dims_, columns_, per_axis_;
   bool has_signs_ = false;
   Buffer<double> values_, mass_, stretch_squared_, node_stretch_squared_;
+  Buffer<Facts> facts_;
   Buffer<std::int32_t> codes_;
   Lazy<Buffer<Row>> positions_;
   mutable std::vector<std::atomic<const Buffer<double>*>> proxies_;
@@ -130,17 +140,23 @@ class Frontier {
   /// those that it refuses. It must take leaves.
   template <class Wanted, class TakeNode>
   void extend(double reach_squared, Wanted wanted, TakeNode take) {
-    stack_.swap(waiting_);
-    waiting_.clear();
     const bool keeps_far_nodes = !is_compact(tree_.sources().kernel);
-    while (!stack_.empty()) {
-      const Entry top = stack_.back();
-      stack_.pop_back();
+    // Breadth first, and the queue grows without a branch, so that distances overlap in the CPU.
+    size_t size = waiting_.size();
+    queue_.resize(std::max({queue_.size(), size + 2, size_t{64}}));
+    std::ranges::copy(waiting_, queue_.begin());
+    waiting_.clear();
+    for (size_t next = 0; next < size; ++next) {
+      const Entry top = queue_[next];
       if (top.gap_squared > reach_squared || !wanted(top.node)) {
         if (keeps_far_nodes && tree_.has_mass(top.node)) waiting_.push_back(top);
       } else if (!take(top.node)) {
-        stack_.push_back(entry(top.node.right()));
-        stack_.push_back(entry(top.node.left()));
+        if (size + 2 > queue_.size()) queue_.resize(2 * size);
+        for (const Node child : {top.node.left(), top.node.right()}) {
+          const Entry found = queue_[size] = entry(child);
+          size += static_cast<size_t>(keeps_far_nodes) |
+                  static_cast<size_t>(found.gap_squared <= reach_squared);
+        }
       }
     }
   }
@@ -157,7 +173,7 @@ class Frontier {
   const WeightedTree& tree_;
   Box box_{};
   double shrink_ = 1;
-  std::vector<Entry> waiting_, stack_;
+  std::vector<Entry> waiting_, queue_;
 };
 
 /// What a tree over only some of the points lacks. Without `clearance_squared` it lacks nothing.

@@ -147,8 +147,8 @@ void Window::gather(double reach_squared) {
       reach_squared, [&](Node node) { return points_.has_mass(node); },
       [&](Node node) {
         const bool holds_own = own_ >= Tree::begin(node) && own_ < tree.end(node);
-        const bool merges = merges_ties_ && !holds_own && sources_.is_stationary() &&
-                            std::equal(tree.low(node), tree.high(node), tree.high(node));
+        const bool merges =
+            merges_ties_ && !holds_own && points_.is_tied(node) && points_.proxy_count(node) > 0;
         if (!merges && !node.is_leaf()) return false;
         const simd::Run run = merges ? points_.proxies(node) : points_.points(node);
         for (size_t i = 0; i < run.count; ++i) {

@@ -8,6 +8,8 @@ namespace {
 /// A term of which less than this share is independent of the earlier ones counts as dependent.
 /// Roundings then reach the fit magnified by its inverse at most, which keeps them below 1e-9.
 constexpr double kRankThreshold = 1e-7;
+/// A point much lighter than the heaviest does not show in which terms are dependent.
+constexpr double kLeastTwin = 1e-3;
 
 }  // namespace
 
@@ -28,6 +30,14 @@ bool WindowFit::fit(Window& window, Row query) {
     factor();
   } while (full_degree_ > 0 && window.deepen(rtol_ / amplification()));
 
+  // At one of the window's own points the value is identified, and the polynomials are known.
+  twin_ = size_;
+  for (size_t i = 0; i < size_; ++i) {
+    bool is_twin = roots_[i] > (twin_ < size_ ? roots_[twin_] : kLeastTwin);
+    for (size_t axis = 0; is_twin && axis < dims_; ++axis)
+      is_twin = window.x(axis)[i] == window.centre()[axis];
+    if (is_twin) twin_ = i;
+  }
   for (degree_ = full_degree_; !at_query(0, at_value_);) --degree_;
   shrink_ = ridge_ == 0 ? 1 : 1 / (1 + std::exp(std::log(ridge_) - log_mass_));
   return true;
@@ -74,6 +84,10 @@ void WindowFit::factor() {
 bool WindowFit::at_query(size_t target, std::vector<double>& out) {
   const size_t count = n_basis();
   out.resize(count);
+  if (target == 0 && twin_ < size_) {
+    for (size_t k = 0; k < count; ++k) out[k] = matrix_[k * size_ + twin_] / roots_[twin_];
+    return true;
+  }
   basis_.evaluate(query_.data(), count, out.data());
   for (size_t term = count; target > 0 && term-- > 0;) {
     Exponents lower = basis_.exponents(term);

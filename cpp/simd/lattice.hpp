@@ -9,20 +9,47 @@
 namespace kernfit::simd {
 namespace {
 
+/// Calls `body` with `count` as a constant where it is small, since loops over it then unroll.
+template <class Body>
+void with_small_constant(size_t count, Body body) {
+  if (count == 1) return body(std::integral_constant<size_t, 1>{});
+  if (count == 2) return body(std::integral_constant<size_t, 2>{});
+  body(count);
+}
+
 inline void locate(const Frame& frame, const double* rows, Located& located) {
   const size_t count = located.count;
   for (size_t axis = 0; axis < frame.dims; ++axis) {
     double* offsets = located.offsets[axis];
-    for (size_t i = 0; i < count; ++i) offsets[i] = rows[i * frame.dims + axis];
-    alignas(64) double cells[kStage];
-    for (size_t i = 0; i < count; i += Lanes::kSize) {
-      const Lanes x = Lanes::load(offsets + i) - frame.origin[axis];
-      const Lanes cell = floor(x * frame.inverse_step[axis]);
-      fma(x, frame.inverse_step[axis], -0.5 - cell).store(offsets + i);
-      min(max(cell - frame.first_cell[axis], -1.0), 0x1p30).store(cells + i);
+    const double* coordinates = rows;
+    if (frame.dims > 1 || count % Lanes::kSize != 0) {
+      with_small_constant(frame.dims, [&](auto dims) {
+        for (size_t i = 0; i < count; ++i) offsets[i] = rows[i * dims + axis];
+      });
+      coordinates = offsets;
     }
-    for (size_t i = 0; i < count; ++i) located.cells[axis][i] = static_cast<std::int32_t>(cells[i]);
+    const double origin = frame.origin[axis];
+    const double inverse_step = frame.inverse_step[axis];
+    const double first_cell = frame.first_cell[axis];
+    for (size_t i = 0; i < count; i += Lanes::kSize) {
+      const Lanes x = Lanes::load(coordinates + i) - origin;
+      const Lanes cell = floor(x * inverse_step);
+      fma(x, inverse_step, -0.5 - cell).store(offsets + i);
+      alignas(64) double cells[Lanes::kSize];
+      min(max(cell - first_cell, -1.0), 0x1p30).store(cells);
+      for (size_t k = 0; k < Lanes::kSize; ++k)
+        located.cells[axis][i + k] = static_cast<std::int32_t>(cells[k]);
+    }
   }
+}
+
+/// A vector whose lanes add up to the dot product.
+template <size_t Count>
+KERNFIT_INLINE Batch lane_products(const Vectors<Count>& a, const Vectors<Count>& b) {
+  Batch sum = a.part[0] * b.part[0];
+  unrolled<Count - 1>(
+      [&](size_t k) KERNFIT_LAMBDA_INLINE { sum = xsimd::fma(a.part[k + 1], b.part[k + 1], sum); });
+  return sum;
 }
 
 template <size_t Width>
@@ -140,13 +167,9 @@ void gather_points(const Windows& windows, const Located& located, const Nodes n
       }
       for (size_t term = 0; term < (column == 0 ? task.n_terms : task.n_rest_terms); ++term) {
         const std::uint16_t* exponents = task.exponents + term * Dims;
-        const auto products =
-            Window<Width>::load(lines[exponents[0]][Dims == 3 ? exponents[1] : 0]) *
-            Window<Width>::load(window[exponents[Dims - 1]][Dims - 1]);
-        Batch sum = products.part[0];
-        unrolled<Window<Width>::kSize / kWidth - 1>(
-            [&](size_t k) KERNFIT_LAMBDA_INLINE { sum += products.part[k + 1]; });
-        *out = xsimd::reduce_add(sum);
+        *out = xsimd::reduce_add(
+            lane_products(Window<Width>::load(lines[exponents[0]][Dims == 3 ? exponents[1] : 0]),
+                          Window<Width>::load(window[exponents[Dims - 1]][Dims - 1])));
         out += task.stride;
       }
     }
@@ -162,56 +185,85 @@ inline void gather(const Windows& windows, const Located& located, const Nodes& 
 
 using Powers = Vectors<kCellPowers / kWidth>;
 
-/// 1, t, t^2 and so on: lane k multiplies together the squarings of t that the bits of k name.
-KERNFIT_INLINE Powers powers_of(double t) {
-  alignas(64) static constexpr double kBits[3][kCellPowers] = {
-      {0, 1, 0, 1, 0, 1, 0, 1}, {0, 0, 1, 1, 0, 0, 1, 1}, {0, 0, 0, 0, 1, 1, 1, 1}};
-  Batch squaring(t);
-  Batch first(1.0);
-  unrolled<kWidth == 8 ? 3 : kWidth / 2>([&](size_t bit) KERNFIT_LAMBDA_INLINE {
-    const Batch mask = Batch::load_aligned(kBits[bit]);
-    const Batch factor = xsimd::fma(squaring, mask, 1.0 - mask);
-    first = bit == 0 ? factor : first * factor;
-    squaring *= squaring;
-  });
-  return Powers::from([&](size_t k)
-                          KERNFIT_LAMBDA_INLINE { return k == 0 ? first : first *= squaring; });
-}
+template <size_t Bit>
+struct HasBit {
+  static constexpr bool get(size_t lane, size_t /*size*/) { return (lane >> Bit & 1U) != 0; }
+};
 
-inline void add_powers(const Located& located, const double* values, size_t columns,
-                       double* cells) {
-  const size_t count = located.count;
-  const auto add = [&](auto n_columns) {
-    for (size_t i = 0; i < count; ++i) {
-      const Powers powers = powers_of(located.offsets[0][i]);
-      double* cell = cells + static_cast<size_t>(located.cells[0][i]) * n_columns * kCellPowers;
-      for (size_t column = 0; column < n_columns; ++column, cell += kCellPowers) {
-        fma(powers, values[column * kStage + i], Powers::load(cell)).store(cell);
+/// The powers 1, t, t^2 and so on of some offsets. Lane k multiplies together the squarings of t
+/// that the bits of k name.
+class OffsetPowers {
+ public:
+  explicit OffsetPowers(const Located& located) {
+    for (size_t i = 0; i < located.count; i += Lanes::kSize) {
+      Lanes t = Lanes::load(located.offsets[0] + i);
+      for (double* row : squarings_) {
+        t.store(row + i);
+        t = t * t;
       }
     }
-  };
-  if (columns == 1) {
-    add(std::integral_constant<size_t, 1>{});
-  } else {
-    add(columns);
   }
+
+  [[nodiscard]] KERNFIT_INLINE Powers of(size_t i) const {
+    constexpr size_t kBitsOfLane = kWidth == 8 ? 3 : kWidth / 2;
+    Batch first = factor<0>(i);
+    if constexpr (kBitsOfLane > 1) first *= factor<1>(i);
+    if constexpr (kBitsOfLane > 2) first *= factor<2>(i);
+    return Powers::from([&](size_t k) KERNFIT_LAMBDA_INLINE {
+      return k == 0 ? first : first *= Batch(squarings_[kBitsOfLane % 3][i]);
+    });
+  }
+
+ private:
+  template <size_t Bit>
+  [[nodiscard]] KERNFIT_INLINE Batch factor(size_t i) const {
+    constexpr auto kMask = xsimd::make_batch_bool_constant<double, HasBit<Bit>, Batch::arch_type>();
+    return xsimd::select(kMask, Batch(squarings_[Bit][i]), Batch(1.0));
+  }
+
+  alignas(64) double squarings_[3][kStage];
+};
+
+inline void add_powers(const Located& located, const double* values, size_t n_columns,
+                       double* cells) {
+  with_small_constant(n_columns, [&](auto columns) {
+    const OffsetPowers offsets(located);
+    const std::int32_t* places = located.cells[0];
+    const double* value = values;
+    double* const start = cells;
+    for (size_t i = 0, count = located.count; i < count; ++i) {
+      const Powers powers = offsets.of(i);
+      double* cell = start + static_cast<size_t>(places[i]) * columns * kCellPowers;
+      for (size_t column = 0; column < columns; ++column, cell += kCellPowers) {
+        fma(powers, value[column * kStage + i], Powers::load(cell)).store(cell);
+      }
+    }
+  });
 }
 
-inline void evaluate_powers(const Located& located, const double* cells, size_t rows, double* out,
+inline void evaluate_powers(const Located& located, const double* cells, size_t n_rows, double* out,
                             size_t stride) {
-  const size_t count = located.count;
-  for (size_t i = 0; i < count; ++i) {
-    const Powers powers = powers_of(located.offsets[0][i]);
-    const double* cell = cells + static_cast<size_t>(located.cells[0][i]) * rows * kCellPowers;
-    for (size_t row = 0; row < rows; ++row, cell += kCellPowers) {
-      const Powers coefficients = Powers::load(cell);
-      Batch sum = coefficients.part[0] * powers.part[0];
-      unrolled<kCellPowers / kWidth - 1>([&](size_t k) KERNFIT_LAMBDA_INLINE {
-        sum = xsimd::fma(coefficients.part[k + 1], powers.part[k + 1], sum);
+  with_small_constant(n_rows, [&](auto rows) {
+    const OffsetPowers offsets(located);
+    const size_t count = located.count;
+    // A vector of queries at a time, so that one pass adds up the lanes of them all.
+    for (size_t first = 0; first < count; first += kWidth) {
+      Powers powers[kWidth];
+      const double* cell[kWidth];
+      unrolled<kWidth>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+        const size_t i = first + k < count ? first + k : first;
+        powers[k] = offsets.of(i);
+        cell[k] = cells + static_cast<size_t>(located.cells[0][i]) * rows * kCellPowers;
       });
-      out[row * stride + i] = xsimd::reduce_add(sum);
+      for (size_t row = 0; row < rows; ++row) {
+        Batch sums[kWidth];
+        unrolled<kWidth>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+          sums[k] = lane_products(Powers::load(cell[k] + row * kCellPowers), powers[k]);
+        });
+        xsimd::haddp(sums).store_unaligned(out + row * stride + first);
+      }
     }
-  }
+  });
 }
 
 inline void convolve(const double* in, size_t step, const double* taps, size_t n_taps, size_t count,

@@ -78,9 +78,9 @@ struct Frame {
 
 /// Points as cells and offsets from the cells' middles, in rows of kStage.
 struct Located {
+  alignas(64) std::int32_t cells[kMaxLatticeDims][kStage];
+  alignas(64) double offsets[kMaxLatticeDims][kStage];
   size_t count;
-  std::int32_t cells[kMaxLatticeDims][kStage];
-  double offsets[kMaxLatticeDims][kStage];
 };
 
 /// Window weights as polynomials in the offset: [moment order][power][kMaxWindowWidth].

@@ -21,6 +21,18 @@ class Equations {
       substitute([&](size_t a) { return at(task_.moments, row + a); });
       for (size_t a = 0; a < size_; ++a) work(a).store(coefficient(column, a));
     }
+    // The window's mean |y| stands for sum |l y|, unless the fit nearly passes through its points.
+    per_mass_ = Lanes::load(inverse_pivot(0));
+    if (size_ > 1) {
+      Lanes leverage = per_mass_;
+      for (size_t a = 1; a < size_; ++a) {
+        Lanes entry = Lanes::load(lower(a, 0));
+        for (size_t b = 1; b < a; ++b) entry = fnma(Lanes::load(lower(a, b)), work(b), entry);
+        entry.store(slot(a));
+        leverage = fma(entry * entry, Lanes::load(inverse_pivot(a)), leverage);
+      }
+      per_mass_ = if_at_most(leverage, kMostLeverage, per_mass_);
+    }
     for (size_t k = task_.n_targets; k-- > 0;) check(task_.first_target + k);
     for (size_t a = 0; a < size_; ++a) work(a).store(task_.equivalent + a * task_.stride + lane_);
     doubt_.store(task_.doubt + lane_);
@@ -31,6 +43,7 @@ class Equations {
   static constexpr double kLeastPivot = 1e-9;
   /// The bound is linear in the moments' errors, which holds while they are small beside a pivot.
   static constexpr double kPivotOverError = 1e3;
+  static constexpr double kMostLeverage = 0.4;
   /// The multiples of rtol that a fitted value, and a slope per bandwidth, may be off by.
   static constexpr double kValueSlack = 8;
   static constexpr double kSlopeSlack = 80;
@@ -95,7 +108,6 @@ class Equations {
       sum.store(reach + k * Lanes::kSize);
     }
     const double tolerance = task_.rtol * (target == 0 ? kValueSlack : kSlopeSlack);
-    const Lanes per_mass = Lanes::load(inverse_pivot(0));
     const Lanes mass_error = at(task_.error, 0);
     // The weights themselves must be right, whatever y is.
     const Lanes weights_error = Lanes::load(reach) * mass_error;
@@ -109,7 +121,7 @@ class Equations {
       const Lanes error =
           fma(Lanes::load(reach), at(task_.error, column), through_matrix * mass_error);
       const Lanes scale =
-          max(max(at(task_.floor, column) * per_mass, abs(Lanes::load(coefficient(column, 0)))),
+          max(max(at(task_.floor, column) * per_mass_, abs(Lanes::load(coefficient(column, 0)))),
               abs(Lanes::load(coefficient(column, target))));
       const Lanes allowed = (scale + task_.y_floor[column - 1]) * tolerance;
       doubt_ = doubt_ + unless_at_most(error, allowed, 1.0);
@@ -119,6 +131,7 @@ class Equations {
   const Solve& task_;
   size_t lane_, size_;
   Lanes doubt_ = Lanes::all(0);
+  Lanes per_mass_ = Lanes::all(0);
 };
 
 inline void solve(const Solve& task) {

@@ -55,8 +55,7 @@ class Search {
     }
     const Tree& tree = points_.tree();
     const simd::Run run = points_.points(node);
-    const bool is_tied =
-        sources_.weights == nullptr && std::equal(tree.low(node), tree.high(node), tree.high(node));
+    const bool is_tied = sources_.weights == nullptr && points_.is_tied(node);
     if (is_tied) {
       add(distance_squared(run, 0),
           run.count - (own_ >= run.position && own_ < tree.end(node) ? 1 : 0), reach);

@@ -237,7 +237,8 @@ void Lattice::bound(Volume mass, Team& team) {
   }
   size_t half = ceil_div(design_.shape().half_taps + design_.shape().width, factor) + 1;
   while (beyond(half) * contrast > 1e-3 * request_.rtol) ++half;
-  for (size_t c = 0; c < columns_; ++c) far_error_[c] += inside[c] * beyond(half);
+  for (size_t c = 0; c < columns_; ++c)
+    far_error_[c] += inside[c] * beyond(half) + underflow_of(total_mass_[c]);
 
   if (has_signs_) {
     const auto least = [&](size_t lag) { return std::exp(-square(real(lag + 1) * step) / 2); };

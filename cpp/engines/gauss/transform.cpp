@@ -63,11 +63,11 @@ void Transform::answer_with_zero(const Queries& queries, std::span<const Row> id
         gap_squared += square(std::max({index.low()[axis] - *x, *x - index.high()[axis], 0.0}) *
                               sources_.inverse[axis]);
       }
-      const double weight =
-          std::exp(-std::min(depth_at(sources_.kernel, gap_squared), kUnderflowDepth));
+      const double weight = std::exp(-depth_at(sources_.kernel, gap_squared));
       for (size_t c = 0; c < block.columns; ++c) {
+        const double mass = lattices_[0].total_mass()[c];
         block.errors(c)[lane] =
-            request_.terms.order() > 0 ? kInfinity : weight * lattices_[0].total_mass()[c];
+            request_.terms.order() > 0 ? kInfinity : weight * mass + underflow_of(mass);
         block.floors(c)[lane] = 0;
       }
     }

@@ -140,7 +140,7 @@ class LocalFit:
                 for axis in range(self._sample.d)
             ]
         slopes = []
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             log_mass = np.logaddexp(fit.log_mass, np.log(self._ridge))
             for sums, h in zip(self._slope_sums, self._window.bandwidth, strict=True):
                 moments, log_scale = sums.moments(queries)
