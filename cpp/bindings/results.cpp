@@ -92,7 +92,7 @@ void register_sums(py::module_& module) {
 }
 
 py::tuple fit_at(const Held<LocalFit>& self, const HeldQueries& at, bool details, bool slopes,
-                 bool sensitivity) {
+                 bool sensitivity, const HeldVariance* noise) {
   const size_t count = at.queries.size;
   const Sources& sources = self.core.sources();
   auto value = empty({count, sources.n_values});
@@ -106,8 +106,13 @@ py::tuple fit_at(const Held<LocalFit>& self, const HeldQueries& at, bool details
   };
   const FitOutput out{value.mutable_data(), degree.mutable_data(), wanted(log_mass),
                       wanted(leverage),     wanted(slope),         wanted(change)};
-  self.at(at, [&](Team& team) { self.core.fit(at.queries, out, team); });
-  return py::make_tuple(value, degree, log_mass, leverage, slope, change);
+  auto variance = noise == nullptr ? empty({0}) : empty({count, noise->core.columns()});
+  require(noise == nullptr || &noise->fit == &self, "the variance belongs to another fit");
+  self.at(at, [&, data = wanted(variance)](Team& team) {
+    if (noise == nullptr) return self.core.fit(at.queries, out, team);
+    noise->core.compute(at.queries, 0, data, &out, team);
+  });
+  return py::make_tuple(value, degree, log_mass, leverage, slope, change, variance);
 }
 
 void register_fits(py::module_& module) {
@@ -137,7 +142,7 @@ void register_fits(py::module_& module) {
       .def("at", [](const HeldVariance& self, const HeldQueries& at, size_t target) {
         auto out = empty({at.queries.size, self.core.columns()});
         self.fit.at(at, [&, data = out.mutable_data()](Team& team) {
-          self.core.compute(at.queries, target, data, team);
+          self.core.compute(at.queries, target, data, nullptr, team);
         });
         return out;
       });

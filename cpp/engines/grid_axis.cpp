@@ -59,24 +59,26 @@ GridAxis::GridAxis(std::span<const double> nodes, const Kernel& kernel, double b
   }
 
   first_cells_.resize(kBinsPerCell * n_edges + 1);
-  lowest_ = edges_.front();
-  last_bin_ = real(first_cells_.size() - 2);
-  bin_scale_ = std::min(last_bin_ / (edges_.back() - lowest_), 1e300);
-  for (const double edge : edges_) ++first_cells_[bin(edge) + 1];
+  bins_ = Bins(edges_.front(), edges_.back(), first_cells_.size() - 1);
+  for (const double edge : edges_) ++first_cells_[bins_.of(edge) + 1];
   std::partial_sum(first_cells_.begin(), first_cells_.end(), first_cells_.begin());
   edges_.resize(n_edges + 2, kInfinity);
 }
 
 void GridAxis::locate(const double* x, size_t step, size_t count, std::int32_t* cells,
                       double* offsets) const {
-  for (size_t i = 0; i < count; ++i)
-    cells[i] = static_cast<std::int32_t>(bin(offsets[i] = x[i * step]));
+  if (step > 1) {
+    for (size_t i = 0; i < count; ++i) offsets[i] = x[i * step];
+    x = offsets;
+  }
+  const Bins bins = bins_;
+  for (size_t i = 0; i < count; ++i) cells[i] = static_cast<std::int32_t>(bins.of(x[i]));
   const double* edges = edges_.data();
   const Row* first_cells = first_cells_.data();
   const double* middles = middles_.data();
   const double inverse = inverse_;
   for (size_t i = 0; i < count; ++i) {
-    const double value = offsets[i];
+    const double value = x[i];
     size_t cell = first_cells[cells[i]];
     cell +=
         static_cast<size_t>(value >= edges[cell]) + static_cast<size_t>(value >= edges[cell + 1]);

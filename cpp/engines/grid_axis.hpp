@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "base/buffer.hpp"
+#include "math/bins.hpp"
 #include "math/kernel.hpp"
 
 namespace kernfit {
@@ -30,12 +30,6 @@ class GridAxis {
               double* offsets) const;
 
  private:
-  [[nodiscard]] size_t bin(double x) const {
-    const double place = (x - lowest_) * bin_scale_;
-    const double above = place > 0 ? place : 0;
-    return static_cast<size_t>(static_cast<std::int32_t>(above < last_bin_ ? above : last_bin_));
-  }
-
   std::span<const double> nodes_;
   double inverse_;
   size_t order_;
@@ -46,7 +40,7 @@ class GridAxis {
   std::vector<std::vector<Row>> past_;
   /// Per bin, the first cell that can hold its values.
   std::vector<Row> first_cells_;
-  double lowest_, bin_scale_, last_bin_;
+  Bins bins_{0, 0, 1};
 };
 
 }  // namespace kernfit

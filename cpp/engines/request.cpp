@@ -11,10 +11,19 @@ void Sources::load(const Row* rows, size_t first, size_t count, double* out, siz
       for (size_t i = 0; weights != nullptr && i < count; ++i) out[i] = weights[row(i)];
       out += stride;
     }
-    for (size_t column = 0; column < n_values; ++column, out += stride) {
-      for (size_t i = 0; n_values == 1 && i < count; ++i) out[i] = values[row(i)];
-      for (size_t i = 0; n_values > 1 && i < count; ++i)
-        out[i] = values[row(i) * n_values + column];
+    const size_t width = n_values;
+    for (size_t i = 0; width == 1 && i < count; ++i) out[i] = values[row(i)];
+    // Two rows at a time, so that each store fills more of its cache line.
+    for (size_t i = 0; width > 1 && i < count; i += 2) {
+      const size_t next = std::min(i + 1, count - 1);
+      const double* here = values + row(i) * width;
+      const double* there = values + row(next) * width;
+      for (size_t column = 0; column < width; ++column) {
+        out[column * stride + i] = here[column];
+        out[column * stride + next] = there[column];
+      }
+    }
+    for (size_t column = 0; column < width; ++column, out += stride) {
       for (int power = weights == nullptr ? 0 : (squares_weights ? 2 : 1); power > 0; --power) {
         for (size_t i = 0; i < count; ++i) out[i] *= weights[row(i)];
       }

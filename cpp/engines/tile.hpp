@@ -14,11 +14,22 @@ class Tile {
 
   /// Takes the queries at these positions of `block_points`, and finds their box.
   void aim(const Columns& block_points, std::span<const Row> positions);
+  /// A bit for each leaf of a node of at most kLanes leaves that is within a squared distance.
+  [[nodiscard]] std::uint64_t leaves_in_reach(Tree::Node node, double reach_squared) const {
+    const Tree& tree = points_.tree();
+    return loops_.boxes_in_reach(tile_, tree.leaf_boxes() + node.first_leaf, tree.root().leaves,
+                                 node.leaves, reach_squared);
+  }
   /// Prepares the loops for the queries last aimed at, and clears the moments.
   void begin();
   /// Adds the points within a squared distance of the box. Queries leave out their own points only
   /// if `may_be_own`.
   void add(simd::Run run, double reach_squared, bool may_be_own);
+  /// Starts fetching a leaf that will soon be added.
+  void expect(const simd::Run& run) const {
+    for (size_t axis = 0; axis < tile_.dims; ++axis)
+      prefetch(run.coordinates + axis * run.stride, Tree::kLeaf);
+  }
   void flush() { loops_.flush(tile_); }
   /// Moves the moments from the box's centre to each query.
   void recentre();

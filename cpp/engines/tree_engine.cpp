@@ -1,5 +1,6 @@
 #include "engines/tree_engine.hpp"
 
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -12,14 +13,17 @@ using Node = Tree::Node;
 
 /// Covers the rounding of distances between boxes, so that edges are left to the kernel itself.
 constexpr double kMargin = 1 + 1e-12;
-/// A block wider than its reach is halved if it would meet more points than this.
-constexpr size_t kCrowd = 400;
+/// A block wider than its reach is halved if it would meet more leaves than this.
+constexpr std::ptrdiff_t kCrowd = 12;
+/// A block is wide from this squared radius, in bandwidths (bench: epa-2d-wide, epa-3d).
+constexpr double kWideBlock = 0.02;
 
 /// One thread's search, block after block.
 class Search {
  public:
   Search(const WeightedTree& points, const Omitted& omitted, const Request& request, double atol,
-         const Queries& queries, const Columns& block_points, const Take& take, Team& team)
+         const Queries& queries, const Columns& block_points, const Take& take, bool is_retry,
+         Team& team)
       : points_(points),
         omitted_(omitted),
         request_(request),
@@ -41,7 +45,8 @@ class Search {
     widest_ = std::max(widest_, 0.25);
     if (is_compact(kernel_)) return;
     const double depth = std::log(1 / request.rtol);
-    tail_share_ = order_ == 0 ? 0.5 : 0.02;
+    // Fits magnify the moments' errors, and those that have missed once do so greatly.
+    tail_share_ = order_ == 0 ? 0.5 : (is_retry ? 8 * kRounding / request.rtol : 0.02);
     first_depth_ =
         depth + 1 - std::log(tail_share_ / tail_growth(distance_squared_at(kernel_, depth), 0));
     for (size_t c = 0; c < columns_; ++c) {
@@ -61,14 +66,17 @@ class Search {
 
     reach_squared_ = is_compact(kernel_) ? kMargin : distance_squared_at(kernel_, first_depth_);
     frontier_.start(tile_.box(), tile_.most_stretch_squared());
-    const size_t n_points = find([&](Node node) { return points_.has_mass(node); });
-    if (n_points > kCrowd && square(half_width) > reach_squared_ && halve(positions)) return;
+    find([&](Node node) { return points_.has_mass(node); });
+    if (square(half_width) > reach_squared_ &&
+        std::ranges::count(found_, false, &Found::by_proxies) > kCrowd && halve(positions))
+      return;
 
     block_.count = positions.size();
     for (size_t lane = 0; lane < block_.count; ++lane)
       block_.ids[lane] = block_points_.rows()[positions[lane]];
     std::fill_n(mass(), columns_, 0.0);
     points_.floor(tile_.box(), tile_.least_stretch_squared(), floor());
+    used_proxies_ = false;
     tile_.begin();
     add_found();
     if (is_compact(kernel_)) {
@@ -128,26 +136,32 @@ class Search {
            !holds_own(node);
   }
 
-  /// Lists the nodes newly in reach, and returns how many points they will stage one by one.
+  /// Lists the nodes newly in reach.
   template <class Wanted>
-  size_t find(Wanted wanted) {
+  void find(Wanted wanted) {
     found_.clear();
-    size_t n_points = 0;
-    // Few nodes lie inside every window of a block that is nearly as wide as they are.
-    const Row least_leaves =
-        is_compact(kernel_) && square(tile_.half_width()) > 0.05 * tile_.least_stretch_squared()
-            ? 8
-            : 1;
+    // Few small nodes lie inside every window of a wide block, so there the leaves go by vector.
+    const bool is_wide = square(tile_.half_width()) * real(block_points_.dims()) >
+                         kWideBlock * tile_.least_stretch_squared();
+    const bool goes_by_vector =
+        is_wide && is_compact(kernel_) && points_.sources().stretch == nullptr;
     frontier_.extend(reach_squared_, wanted, [&](Node node) {
-      const bool by_proxies = points_.proxy_count(node) > 0 &&
-                              (node.leaves >= least_leaves || points_.is_tied(node)) &&
-                              has_good_proxies(node);
-      if (!by_proxies && !node.is_leaf()) return false;
-      found_.push_back({node, by_proxies});
-      n_points += by_proxies ? 1 : Tree::kLeaf;
+      if (points_.proxy_count(node) > 0 && has_good_proxies(node)) {
+        found_.push_back({node, true});
+      } else if (goes_by_vector && node.leaves <= simd::kLanes) {
+        for (auto bits = tile_.leaves_in_reach(node, reach_squared_ * tile_.most_stretch_squared());
+             bits != 0; bits &= bits - 1) {
+          found_.push_back(
+              {points_.tree().leaf(node.first_leaf + static_cast<Row>(std::countr_zero(bits))),
+               false});
+        }
+      } else if (node.is_leaf()) {
+        found_.push_back({node, false});
+      } else {
+        return false;
+      }
       return true;
     });
-    return n_points;
   }
 
   void add_found() {
@@ -160,8 +174,10 @@ class Search {
     size_t done = 0;
     for (const auto [node, by_proxies] : found_) {
       if (++done % 1024 == 0) team_.check();
+      if (done + 1 < found_.size()) tile_.expect(points_.points(found_[done + 1].node));
       for (size_t c = 0; c < columns_; ++c) mass()[c] += points_.mass(node)[c];
       if (by_proxies) {
+        used_proxies_ = used_proxies_ || !points_.is_tied(node);
         tile_.add(points_.proxies(node), cull, false);
       } else if (holds_own(node)) {
         own_leaves_.push_back(node);
@@ -261,8 +277,8 @@ class Search {
     const double depth = depth_at(kernel_, clearance);
     const double beyond =
         depth < kUnderflowDepth ? std::exp(-depth) * tail_growth(clearance, extra_depth()) : 0;
-    const bool has_proxies = points_.proxy_count(points_.tree().root()) > 0;
-    const double rounding = 8 * kRounding + (has_proxies ? WeightedTree::kSmoothError : 0);
+    const double rounding =
+        8 * kRounding + (used_proxies_ ? WeightedTree::kSmoothError / std::pow(2, order_) : 0);
     for (size_t c = 0; c < columns_; ++c) {
       const double rest = tail()[c] + (beyond > 0 ? beyond * omitted_.mass[c] : 0);
       for (size_t lane = 0; lane < block_.count; ++lane)
@@ -307,6 +323,7 @@ class Search {
   size_t columns_;
   double order_;
   double widest_ = kInfinity;
+  bool used_proxies_ = false;
   double tail_share_ = 0, first_depth_ = 0, reach_squared_ = 0;
 
   Block block_;
@@ -334,7 +351,7 @@ std::vector<Row> sum_by_tree(const WeightedTree& points, const Omitted& omitted,
                       real(request.terms.first_row(sources.columns()) + 2) / 4;
   Missed missed;
   team.run(ceil_div(count, grain), cost, [&](Items& items) {
-    Search search(points, omitted, request, atol, queries, block_points, take, team);
+    Search search(points, omitted, request, atol, queries, block_points, take, !ids.empty(), team);
     std::array<Row, Tree::kLeaf> positions{};
     for (size_t item = 0; items.next(item);) {
       for (size_t first = item * grain; first < std::min((item + 1) * grain, count);

@@ -175,7 +175,8 @@ std::int8_t LocalFit::fit_directly(WindowFit& fit, Window& window, Row query) co
   return static_cast<std::int8_t>(fit.degree());
 }
 
-void LocalFit::fit(const Queries& queries, const FitOutput& out, Team& team) const {
+void LocalFit::fit(const Queries& queries, const FitOutput& out, Team& team,
+                   const Observer& observer) const {
   const size_t power =
       out.sensitivity != nullptr ? 2 : (out.slope != nullptr && options_.degree == 0 ? 1 : 0);
   if (power > 0 && sources_.kernel.family != Family::gaussian) {
@@ -187,14 +188,15 @@ void LocalFit::fit(const Queries& queries, const FitOutput& out, Team& team) con
       write_directly(fit, window, query, out);
     };
   };
-  sums.plan.run(
-      queries,
-      {.take = [&](Block& block) { write(sums, queries, block, out); }, .make_redo = make_redo},
-      team);
+  const auto take = [&](Block& block) {
+    const Solved solved = write(sums, queries, block, out);
+    if (observer) observer(block, solved);
+  };
+  sums.plan.run(queries, {.take = take, .make_redo = make_redo}, team);
 }
 
-void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& block,
-                     const FitOutput& out) const {
+Solved LocalFit::write(const Prepared& prepared, const Queries& queries, Block& block,
+                       const FitOutput& out) const {
   const size_t dims = sources_.dims();
   const size_t columns = sources_.n_values;
   const size_t count = block.count;
@@ -229,6 +231,7 @@ void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& bl
     degrees[ids[lane]] = solved.outcome[lane];
     if (solved.outcome[lane] < 0) write_nothing(ids[lane], solved.outcome[lane], out);
   }
+  return solved;
 }
 
 /// The Gaussian's derivative in q is K u, and in log h it is K u^2. The fit then changes by the

@@ -51,7 +51,10 @@ class LocalFit {
   [[nodiscard]] const FitOptions& options() const { return options_; }
   [[nodiscard]] size_t n_basis() const { return n_basis_; }
 
-  void fit(const Queries& queries, const FitOutput& out, Team& team) const;
+  using Observer = std::function<void(const Block&, const Solved&)>;
+  /// `observer`, if given, also sees each block's solution.
+  void fit(const Queries& queries, const FitOutput& out, Team& team,
+           const Observer& observer = {}) const;
 
   [[nodiscard]] const Plan& plan() const { return prepared(0).plan; }
   /// Holds the value (target 0) or the slope along axis target - 1 to rtol.
@@ -81,8 +84,8 @@ class LocalFit {
                              size_t first_target, size_t n_targets) const;
   void mark_needed(const Prepared& prepared, const Queries& queries, const Block& block,
                    bool has_slopes, double* needed) const;
-  void write(const Prepared& prepared, const Queries& queries, Block& block,
-             const FitOutput& out) const;
+  Solved write(const Prepared& prepared, const Queries& queries, Block& block,
+               const FitOutput& out) const;
   void write_responses(const Prepared& prepared, const Queries& queries, Block& block,
                        const Solved& solved, size_t power, double* out) const;
   void write_nothing(Row query, std::int8_t outcome, const FitOutput& out) const;

@@ -38,7 +38,8 @@ Variance::Variance(const LocalFit& fit, const double* noise, size_t columns)
     products_.push_back(squared_.request().terms.product(k / n_basis, k % n_basis));
 }
 
-void Variance::compute(const Queries& queries, size_t target, double* out, Team& team) const {
+void Variance::compute(const Queries& queries, size_t target, double* out, const FitOutput* fitted,
+                       Team& team) const {
   const Sources& sources = fit_.sources();
   if (target > sources.dims() || (target > 0 && fit_.options().degree == 0)) {
     throw std::invalid_argument("the variance of a slope needs a continuous column and a degree");
@@ -48,26 +49,32 @@ void Variance::compute(const Queries& queries, size_t target, double* out, Team&
 
   // Both passes leave the queries that they miss to one direct pass at the end.
   Buffer<double> equivalent(queries.size * n_basis);
-  Buffer<char> is_direct(queries.size, 0);
-  const auto defer = [&](Row query) { is_direct[query] = 1; };
-  const auto keep = [&](Block& block) {
-    const Solved solved = fit_.solve(queries, block, target);
+  Buffer<char> is_direct(queries.size, 1);
+  const auto keep = [&](const Block& block, const Solved& solved) {
+    const double if_empty = fit_.options().ridge > 0 ? 0 : kNan;
     for (size_t lane = 0; lane < block.count; ++lane) {
       const std::int8_t outcome = solved.outcome[lane];
-      const double nothing = outcome == kEmpty && fit_.options().ridge > 0 ? 0 : kNan;
-      for (size_t a = 0; a < n_basis; ++a) {
-        equivalent[block.ids[lane] * n_basis + a] =
-            outcome < 0 ? nothing : solved.equivalent[a * block.stride + lane];
-      }
+      double* row = &equivalent[block.ids[lane] * n_basis];
+      for (size_t a = 0; a < n_basis; ++a) row[a] = solved.equivalent[a * block.stride + lane];
+      if (outcome < 0) std::fill_n(row, n_basis, outcome == kEmpty ? if_empty : kNan);
+      is_direct[block.ids[lane]] = static_cast<char>(outcome == kDoubtful);
     }
   };
-  for (const Row query : fit_.plan().run(queries, {.take = keep}, team)) defer(query);
+  if (fitted != nullptr) {
+    fit_.fit(queries, *fitted, team, keep);
+  } else {
+    fit_.plan().run(
+        queries, {.take = [&](Block& block) { keep(block, fit_.solve(queries, block, target)); }},
+        team);
+  }
   const auto take = [&](Block& block) { finish(block, equivalent.data(), out); };
-  for (const Row query : squared_.run(queries, {.take = take}, team)) defer(query);
+  for (const Row query : squared_.run(queries, {.take = take}, team)) is_direct[query] = 1;
 
   std::vector<Row> ids;
-  for (Row query = 0; query < queries.size; ++query) {
-    if (is_direct[query] != 0) ids.push_back(query);
+  const std::string_view flags(is_direct.data(), queries.size);
+  for (size_t query = flags.find(char{1}); query != std::string_view::npos;
+       query = flags.find(char{1}, query + 1)) {
+    ids.push_back(static_cast<Row>(query));
   }
   const auto make_redo = [&] {
     return [&, fit = fit_.window_fit()](Window& window, Row query) mutable {
@@ -116,16 +123,18 @@ void Variance::finish(Block& block, const double* equivalent, double* out) const
         }
       }
     }
+    const double* errors = block.errors(c);
+    const double underflow = block.underflow[c];
     for (size_t lane = 0; lane < count; ++lane) {
-      const double error = growth[lane] * (block.errors(c)[lane] + block.underflow[c]);
+      // Where both are infinite the difference is NaN, which does not pass.
       doubt[lane] +=
-          std::isnan(g[lane]) || (error <= kTolerance * variance[lane] && error < kInfinity) ? 0
-                                                                                             : 1;
-      out[block.ids[lane] * block.columns + c] = variance[lane];
+          growth[lane] * (errors[lane] + underflow) - kTolerance * variance[lane] <= 0 ? 0 : 1;
     }
+    for (size_t lane = 0; lane < count; ++lane)
+      out[block.ids[lane] * block.columns + c] = variance[lane];
   }
   for (size_t lane = 0; lane < count; ++lane) {
-    if (doubt[lane] > 0) block.missed.push_back(block.ids[lane]);
+    if (doubt[lane] > 0 && !std::isnan(g[lane])) block.missed.push_back(block.ids[lane]);
   }
 }
 

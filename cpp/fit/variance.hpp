@@ -13,7 +13,9 @@ class Variance {
   [[nodiscard]] size_t columns() const { return squared_.sources().n_values; }
 
   /// For the value (target 0) or the slope along axis target - 1. NaN where that is not defined.
-  void compute(const Queries& queries, size_t target, double* out, Team& team) const;
+  /// With `fitted` (for the value only) the fit itself is written too, at no extra cost.
+  void compute(const Queries& queries, size_t target, double* out, const FitOutput* fitted,
+               Team& team) const;
 
  private:
   void finish(Block& block, const double* equivalent, double* out) const;

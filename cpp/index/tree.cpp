@@ -13,7 +13,10 @@ constexpr size_t kEnoughParts = 16;
 }  // namespace
 
 Tree::Tree(const Strided& source, size_t size, const std::vector<double>& scale, Team& team)
-    : points_(size, scale.size()), boxes_(2 * scale.size() * n_nodes()) {
+    : points_(size, scale.size()),
+      boxes_(2 * scale.size() * n_nodes()),
+      leaf_boxes_(2 * scale.size() * root().leaves),
+      leaf_ids_(root().leaves) {
   const Cut cut = choose_cut(source, root(), scale);
   const std::vector<size_t> bins = Sorter(points_, team).fill(source, cut.axis);
   const double cost = real(size * dims()) * kCostPerPass;
@@ -121,6 +124,10 @@ void Tree::find_box(Node node) {
       box[axis] = std::min(low(node.left())[axis], low(node.right())[axis]);
       box[dims() + axis] = std::max(high(node.left())[axis], high(node.right())[axis]);
     }
+    if (!node.is_leaf()) continue;
+    leaf_boxes_[2 * axis * root().leaves + node.first_leaf] = box[axis];
+    leaf_boxes_[(2 * axis + 1) * root().leaves + node.first_leaf] = box[dims() + axis];
+    leaf_ids_[node.first_leaf] = node.id;
   }
 }
 

@@ -39,6 +39,10 @@ class Tree {
   [[nodiscard]] const double* low(Node node) const { return &boxes_[2 * dims() * node.id]; }
   [[nodiscard]] const double* high(Node node) const { return low(node) + dims(); }
 
+  [[nodiscard]] Node leaf(Row k) const { return {leaf_ids_[k], k, 1}; }
+  /// The leaves' boxes again, for vector loads: a row of lows and a row of highs for each axis.
+  [[nodiscard]] const double* leaf_boxes() const { return leaf_boxes_.data(); }
+
   /// Calls `visit` on every node, children first, on all threads.
   template <class Visit>
   void bottom_up(Team& team, double cost_per_point, Visit visit) const {
@@ -77,7 +81,8 @@ class Tree {
   void find_box(Node node);
 
   Columns points_;
-  Buffer<double> boxes_;
+  Buffer<double> boxes_, leaf_boxes_;
+  Buffer<Row> leaf_ids_;
 };
 
 }  // namespace kernfit

@@ -59,16 +59,17 @@ using Window = Vectors<(Width + kWidth - 1) / kWidth>;
 template <size_t Width, size_t Dims>
 KERNFIT_INLINE void evaluate_windows(const Windows& windows, size_t order, const Located& located,
                                      size_t i, double (&out)[Dims][kMaxWindowWidth]) {
-  const double* coefficients = windows.coefficients + order * windows.powers * kMaxWindowWidth;
+  const size_t first = order * windows.powers * kMaxWindowWidth;
+  size_t place = first + (windows.powers - 1) * kMaxWindowWidth;
   Window<Width> sums[Dims];
-  size_t power = windows.powers - 1;
   unrolled<Dims>([&](size_t axis) KERNFIT_LAMBDA_INLINE {
-    sums[axis] = Window<Width>::load(coefficients + power * kMaxWindowWidth);
+    sums[axis] = Window<Width>::load(windows.coefficients[axis] + place);
   });
-  while (power-- > 0) {
-    const auto coefficient = Window<Width>::load(coefficients + power * kMaxWindowWidth);
+  while (place > first) {
+    place -= kMaxWindowWidth;
     unrolled<Dims>([&](size_t axis) KERNFIT_LAMBDA_INLINE {
-      sums[axis] = fma(sums[axis], located.offsets[axis][i], coefficient);
+      sums[axis] = fma(sums[axis], located.offsets[axis][i],
+                       Window<Width>::load(windows.coefficients[axis] + place));
     });
   }
   unrolled<Dims>([&](size_t axis) KERNFIT_LAMBDA_INLINE { sums[axis].store(out[axis]); });

@@ -11,6 +11,7 @@ extern const Loops KERNFIT_LOOPS;
 constinit const Loops KERNFIT_LOOPS = {
     .name = kName,
     .has_fma = kHasFma,
+    .boxes_in_reach = boxes_in_reach,
     .stage = stage,
     .flush = flush,
     .weigh = weigh,

@@ -83,10 +83,10 @@ struct Located {
   size_t count;
 };
 
-/// Window weights as polynomials in the offset: [moment order][power][kMaxWindowWidth].
+/// Each axis's window weights as polynomials in the offset: [moment order][power][kMaxWindowWidth].
 struct Windows {
   size_t width, powers;
-  const double* coefficients;
+  const double* coefficients[kMaxLatticeDims];
 };
 
 /// One array of nodes per value column; the last axis is contiguous.
@@ -128,6 +128,10 @@ struct Loops {
   const char* name;
   bool has_fma;
 
+  /// A bit for each of up to kLanes boxes that is within a squared distance of the queries' box.
+  /// `boxes` has a row of lows and a row of highs for each axis.
+  std::uint64_t (*boxes_in_reach)(const Tile& tile, const double* boxes, size_t stride,
+                                  size_t count, double reach_squared);
   /// Stages those points of `run` that are within a squared distance of the queries' box.
   void (*stage)(Tile& tile, const Run& run, double reach_squared);
   /// Adds the staged points to the moments, and empties the stage.

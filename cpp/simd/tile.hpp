@@ -24,43 +24,81 @@ struct Compaction {
 };
 constexpr Compaction kCompaction;
 
-inline void stage(Tile& tile, const Run& run, double reach_squared) {
-  using Points = Vectors<2>;
+/// A bit for each of `count` things whose distance from the queries' box is in reach.
+/// `beyond(i, axis)` is how far those from i lie beyond the box along an axis; negative if within.
+template <class Beyond, class Finish>
+KERNFIT_INLINE std::uint64_t in_reach(const Tile& tile, size_t count, double reach_squared,
+                                      Beyond beyond, Finish finish) {
   const size_t dims = tile.dims;
-  const size_t first = tile.n_staged;
   const bool is_radial = tile.kernel.metric == Metric::euclidean;
-  std::uint64_t in_reach = 0;
-  for (size_t i = 0; i < run.count; i += Points::kSize) {
-    Points length = Points::all(0);
-    Points gap = Points::all(0);
+  std::uint64_t bits = 0;
+  for (size_t i = 0; i < count; i += Lanes::kSize) {
+    Lanes gap = Lanes::all(0);
     for (size_t axis = 0; axis < dims; ++axis) {
-      const Points x = Points::load(run.coordinates + axis * run.stride + i);
-      const Points local = (x - tile.centre[axis]) * tile.inverse[axis];
-      local.store(tile.local + axis * kStage + first + i);
-      if (tile.dot_queries == nullptr) x.store(tile.raw + axis * kStage + first + i);
-      length = fma(local, local, length);
-      const Points beyond = max(abs(local) - tile.half_widths[axis], 0.0);
-      gap = is_radial ? fma(beyond, beyond, gap) : max(gap, beyond * beyond);
+      const Lanes outside = max(beyond(i, axis), 0.0);
+      gap = is_radial ? fma(outside, outside, gap) : max(gap, outside * outside);
     }
-    (length * tile.dot_scale).store(tile.local + dims * kStage + first + i);
-    for (size_t column = 0; column < tile.columns; ++column) {
-      Points::load(run.values + column * run.stride + i)
-          .store(tile.values + column * kStage + first + i);
-    }
-    unrolled<2>([&](size_t k) KERNFIT_LAMBDA_INLINE {
-      in_reach |= (gap.part[k] <= Batch(reach_squared)).mask() << (i + k * kWidth);
+    finish(i);
+    unrolled<Lanes::kSize / kWidth>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+      bits |= (gap.part[k] <= Batch(reach_squared)).mask() << (i + k * kWidth);
     });
   }
-  in_reach &= (std::uint64_t{1} << run.count) - 1;
-  if (in_reach == 0) return;
+  return bits & ((std::uint64_t{1} << count) - 1);
+}
+
+inline std::uint64_t boxes_in_reach(const Tile& tile, const double* boxes, size_t stride,
+                                    size_t count, double reach_squared) {
+  const auto beyond = [&](size_t i, size_t axis) KERNFIT_LAMBDA_INLINE {
+    const double* lows = boxes + 2 * axis * stride + i;
+    const Lanes gap =
+        max(Lanes::load(lows) - tile.centre[axis], tile.centre[axis] - Lanes::load(lows + stride));
+    return fma(gap, tile.inverse[axis], -tile.half_widths[axis]);
+  };
+  return in_reach(tile, count, reach_squared, beyond, [](size_t) {});
+}
+
+inline void stage(Tile& tile, const Run& run, double reach_squared) {
+  // Stores through vectors may alias anything, so what the loop reads is copied first.
+  const double* coordinates = run.coordinates;
+  const size_t stride = run.stride;
+  const size_t first = tile.n_staged;
+  const double* centre = tile.centre;
+  const double* inverse = tile.inverse;
+  const double* half_widths = tile.half_widths;
+  double* local = tile.local + first;
+  double* lengths = local + tile.dims * kStage;
+  const double dot_scale = tile.dot_scale;
+  Lanes length = Lanes::all(0);
+  const auto beyond = [&](size_t i, size_t axis) KERNFIT_LAMBDA_INLINE {
+    const Lanes offset =
+        (Lanes::load(coordinates + axis * stride + i) - centre[axis]) * inverse[axis];
+    const double half_width = half_widths[axis];
+    offset.store(local + axis * kStage + i);
+    length = fma(offset, offset, length);
+    return abs(offset) - half_width;
+  };
+  const std::uint64_t bits =
+      in_reach(tile, run.count, reach_squared, beyond, [&](size_t i) KERNFIT_LAMBDA_INLINE {
+        (length * dot_scale).store(lengths + i);
+        length = Lanes::all(0);
+      });
+  if (bits == 0) return;
+  const auto copy_rows = [&](const double* from, size_t rows, double* to) KERNFIT_LAMBDA_INLINE {
+    for (size_t row = 0; row < rows; ++row) {
+      Vectors<kLanes / kWidth>::load(from + row * run.stride).store(to + row * kStage + first);
+    }
+  };
+  copy_rows(run.values, tile.columns, tile.values);
+  if (tile.dot_queries == nullptr) copy_rows(coordinates, tile.dims, tile.raw);
 
   size_t n_live = tile.n_live;
-  for (size_t i = 0; i < run.count; i += 4) {
-    const size_t mask = in_reach >> i & 15U;
-    const std::uint64_t places = kCompaction.places[mask] + (first + i) * 0x0001000100010001U;
-    std::memcpy(tile.live + n_live, &places, sizeof(places));
+  std::uint16_t* live = tile.live;
+  unrolled<kLanes / 4>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+    const size_t mask = bits >> (4 * k) & 15U;
+    const std::uint64_t places = kCompaction.places[mask] + (first + 4 * k) * 0x0001000100010001U;
+    std::memcpy(live + n_live, &places, sizeof(places));
     n_live += kCompaction.counts[mask];
-  }
+  });
   for (size_t i = 0; tile.positions != nullptr && i < run.count; ++i) {
     tile.positions[first + i] = static_cast<std::uint32_t>(run.position + i);
   }

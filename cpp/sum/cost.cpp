@@ -60,10 +60,14 @@ double tree_cost(const Sources& sources, const Request& request, size_t count, b
       std::min(std::pow(window_side + std::min(block_side, window_side) + leaf_side, dims), size);
   const double proxies =
       std::pow(real(WeightedTree::proxies_per_axis(sources, request.terms.order())), dims);
+  double making_proxies = 0;
   if (proxies > 0 && dims <= 3) {
     const double at_edge =
         has_edge ? met - std::pow(std::max(window_side - 2 * block_side, 0.0), dims) : 0;
-    met = std::min(met, at_edge + proxies * std::pow(has_edge ? 20 : 70, dims));
+    const double with_proxies = at_edge + proxies * std::pow(has_edge ? 20 : 70, dims);
+    if (with_proxies < met)
+      making_proxies = std::min(size, met * real(count)) * proxies * real(sources.columns()) * 0.4;
+    met = std::min(met, with_proxies);
   }
   const bool is_quick = sources.kernel.inner == 2 && sources.kernel.metric == Metric::euclidean;
   const double per_pair =
@@ -71,7 +75,7 @@ double tree_cost(const Sources& sources, const Request& request, size_t count, b
   // Queries far apart go one by one, and leave most lanes idle.
   const double idle =
       std::clamp(std::pow(block_side / (window_side + leaf_side + 1), dims), 1.0, 16.0);
-  return (is_sorted ? 0 : tree_build_cost(count, sources.dims())) +
+  return (is_sorted ? 0 : tree_build_cost(count, sources.dims())) + making_proxies +
          real(count) * idle * (25 * dims + 4 * rows + met * per_pair);
 }
 

@@ -14,11 +14,12 @@ constexpr size_t kBatch = 256;
 }  // namespace
 
 Neighbourhood::Neighbourhood(const Sources& sources, size_t order, const Queries& queries,
-                             std::span<const Row> ids, Team& team)
+                             std::span<const Row> ids, std::vector<double> total_mass, Team& team)
     : sources_(sources),
       dims_(sources.dims()),
       reach_(is_compact(sources.kernel) ? 1.001
                                         : std::sqrt(distance_squared_at(sources.kernel, kDepth))) {
+  omitted_.mass = std::move(total_mass);
   find_core();
   mark(queries, ids);
   const std::vector<Row> rows = marked_rows(team);
@@ -48,13 +49,16 @@ void Neighbourhood::find_core() {
     high_[axis] = quantile(sample.size() - 1 - trimmed);
     side_[axis] = std::array<size_t, kMaxDims>{4096, 192, 48}.at(dims_ - 1);
     scale_[axis] = std::min(real(side_[axis] - 3) / (high_[axis] - low_[axis]), 1e300);
+    // Outside this, a point is surely in an outermost cell.
+    high_[axis] += 2 / scale_[axis];
   }
 }
 
-size_t Neighbourhood::cell_of(size_t axis, double x) const {
-  const double cell =
-      x > high_[axis] ? kInfinity : (x < low_[axis] ? 0 : 1 + (x - low_[axis]) * scale_[axis]);
-  return static_cast<size_t>(static_cast<std::int32_t>(std::min(cell, real(side_[axis] - 1))));
+std::int32_t Neighbourhood::cell_of(size_t axis, double x) const {
+  const double cell = 1 + (x - low_[axis]) * scale_[axis];
+  const double last = real(side_[axis] - 1);
+  const double above = cell > 0 ? cell : 0;
+  return static_cast<std::int32_t>(above < last ? above : last);
 }
 
 Neighbourhood::Cells Neighbourhood::near(const double* query) const {
@@ -98,7 +102,7 @@ void Neighbourhood::mark(const Queries& queries, std::span<const Row> ids) {
 }
 
 std::vector<Row> Neighbourhood::marked_rows(Team& team) {
-  const size_t columns = sources_.columns();
+  const size_t columns = omitted_.mass.empty() ? sources_.columns() : 0;
   const size_t grain = size_t{1} << 16U;
   const size_t n_chunks = ceil_div(sources_.size(), grain);
   std::vector<std::vector<Row>> found(n_chunks);
@@ -113,19 +117,19 @@ std::vector<Row> Neighbourhood::marked_rows(Team& team) {
         const double* x = sources_.index->row(first) + axis;
         const auto side = static_cast<std::int32_t>(side_[axis]);
         for (size_t i = 0; i < count; ++i)
-          places[i] = places[i] * side + static_cast<std::int32_t>(cell_of(axis, x[i * dims_]));
+          places[i] = places[i] * side + cell_of(axis, x[i * dims_]);
       }
       for (size_t i = 0; i < count; ++i) {
         if (is_marked_[static_cast<size_t>(places[i])] != 0)
           found[begin / grain].push_back(static_cast<Row>(first + i));
       }
-      sources_.load(nullptr, first, count, values.data(), kBatch);
+      if (columns > 0) sources_.load(nullptr, first, count, values.data(), kBatch);
       for (size_t c = 0; c < columns; ++c)
         masses[begin / grain * columns + c] += absolute_sum(&values[c * kBatch], count);
     }
   });
   std::vector<Row> rows;
-  omitted_.mass.resize(columns);
+  omitted_.mass.resize(sources_.columns());
   for (size_t chunk = 0; chunk < n_chunks; ++chunk) {
     rows.insert(rows.end(), found[chunk].begin(), found[chunk].end());
     for (size_t c = 0; c < columns; ++c) omitted_.mass[c] += masses[chunk * columns + c];

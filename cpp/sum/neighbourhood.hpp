@@ -10,9 +10,9 @@ namespace kernfit {
 /// It takes one cheap pass over the points, where a tree over all of them would take many.
 class Neighbourhood {
  public:
-  /// For up to three columns. `sources` must outlive it.
+  /// For up to three columns. `sources` must outlive it. `total_mass` is by column, if known.
   Neighbourhood(const Sources& sources, size_t order, const Queries& queries,
-                std::span<const Row> ids, Team& team);
+                std::span<const Row> ids, std::vector<double> total_mass, Team& team);
   Neighbourhood(const Neighbourhood&) = delete;
   Neighbourhood& operator=(const Neighbourhood&) = delete;
   ~Neighbourhood() = default;
@@ -32,7 +32,7 @@ class Neighbourhood {
   };
 
   void find_core();
-  [[nodiscard]] size_t cell_of(size_t axis, double x) const;
+  [[nodiscard]] std::int32_t cell_of(size_t axis, double x) const;
   [[nodiscard]] size_t place(const Cell& cell) const {
     return (cell[0] * side_[1] + cell[1]) * side_[2] + cell[2];
   }

@@ -17,9 +17,16 @@ constexpr size_t kExpectedQueries = 2000;
 constexpr double kTinyPairs = 3e4;
 /// Below this many points, a tree over all of them costs no more than picking some out.
 constexpr size_t kSmallTree = 20'000;
+constexpr size_t kFewQueries = 100;
 
 std::atomic<int> forced_engine = -1;
 std::atomic<Engine> latest_engine = Engine::tree;
+
+std::vector<Row> all_of(const Queries& queries) {
+  std::vector<Row> ids(queries.size);
+  std::iota(ids.begin(), ids.end(), Row{0});
+  return ids;
+}
 
 /// Returns the queries for which the tree lacked points.
 std::vector<Row> sum_directly(const WeightedTree& points, const Omitted& omitted,
@@ -93,9 +100,9 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
       best = {layout.build_cost + real(count) * layout.query_cost, Engine::gauss_transform};
   } else if (may_grid) {
     best = {grid_cost(sources_, request_, queries), Engine::grid};
-    // The grid keeps nothing, so a plan that is called again invests in what it can keep.
-    if (was_used_) setup = 0;
   }
+  // If that engine keeps nothing, a plan that is called again invests in what it can keep.
+  if (was_used_ && (may_grid || !layout.fits_at_once)) setup = 0;
   if (best.first < setup) return best.second;
 
   const Queries own = sources_.as_queries();
@@ -126,6 +133,11 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
   std::vector<Row> missed;
   switch (engine) {
     case Engine::tree:
+      // A few queries, once, need only the points near them.
+      if (!is_reused_ && queries.size <= kFewQueries && sources_.size() > kSmallTree &&
+          !sources_.index->has_tree(sources_.bandwidth)) {
+        return finish(queries, all_of(queries), consumer, true, team);
+      }
       missed =
           sum_by_tree(points(team), {}, request_, consumer.atol, queries, {}, consumer.take, team);
       break;
@@ -133,22 +145,27 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
       missed = sum_by_sweep(points(team), request_, queries, take_without_own, team);
       break;
     case Engine::gauss_transform:
-      missed = transform_
-                   .get([&] {
-                     return std::make_unique<gauss::Transform>(sources_, request_, layout, team);
-                   })
-                   .sum(queries, take_without_own, team);
+      if (layout.fits_at_once) {
+        const auto build = [&] {
+          return std::make_unique<gauss::Transform>(sources_, request_, layout, team);
+        };
+        missed = transform_.get(build).sum(queries, take_without_own, team);
+      } else {
+        missed =
+            gauss::Transform(sources_, request_, layout, team).sum(queries, take_without_own, team);
+      }
       break;
     case Engine::grid:
       missed = sum_by_grid(sources_, request_, queries, consumer.take, team);
       break;
     case Engine::direct:
-      missed.resize(queries.size);
-      std::iota(missed.begin(), missed.end(), Row{0});
+      missed = all_of(queries);
       break;
   }
-  return finish(queries, std::move(missed), consumer,
-                engine != Engine::tree && engine != Engine::direct, team);
+  // On a second try the tree reaches further for moments, and for nothing else.
+  const bool can_do_better = request_.terms.order() > 0 && !is_compact(sources_.kernel);
+  const bool tries_tree = engine == Engine::tree ? can_do_better : engine != Engine::direct;
+  return finish(queries, std::move(missed), consumer, tries_tree, team);
 }
 
 void Plan::redo(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,
@@ -173,7 +190,10 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
     bool is_new = false;
     const Neighbourhood& near = neighbourhood_.get([&] {
       is_new = true;
-      return std::make_unique<Neighbourhood>(sources_, request_.terms.order(), queries, ids, team);
+      const gauss::Transform* transform = transform_.peek();
+      return std::make_unique<Neighbourhood>(
+          sources_, request_.terms.order(), queries, ids,
+          transform == nullptr ? std::vector<double>() : transform->total_mass(), team);
     });
     if (is_new ? near.points() != nullptr : near.serves(queries, ids)) {
       search(*near.points(), near.omitted());

@@ -84,8 +84,14 @@ class LocalFit:
         /,
     ) -> None: ...
     def fit(
-        self, queries: Queries, details: bool, slopes: bool, sensitivity: bool, /
-    ) -> tuple[Floats, Ints, Floats, Floats, Floats, Floats]: ...
+        self,
+        queries: Queries,
+        details: bool,
+        slopes: bool,
+        sensitivity: bool,
+        variance: Variance | None,
+        /,
+    ) -> tuple[Floats, Ints, Floats, Floats, Floats, Floats, Floats]: ...
     def weights(self, queries: Queries, most_entries: int, /) -> tuple[Floats, Ints, Ints]: ...
 
 @final

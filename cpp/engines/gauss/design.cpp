@@ -27,7 +27,8 @@ constexpr std::array kVolumeShapes = {
     Shape{12, 0.36, 2.4, 9, 17},   // 2e-12
     Shape{12, 0.3, 2.55, 9, 23},   // 4e-13
     Shape{16, 0.3, 2.35, 13, 23},  // 3e-15
-    Shape{16, 0.22, 2.4, 12, 34},  // the same, and better at high orders
+    Shape{16, 0.22, 2.4, 16,
+          34},  // the same, better at high orders, and with room for a narrow axis
 };
 constexpr size_t kOrders = simd::kMaxOrder + 1;
 
@@ -39,6 +40,8 @@ double bessel_i0(double x) {
 }
 
 double sample_offset(size_t k, size_t count) { return real(k) / real(count - 1) - 0.5; }
+
+}  // namespace
 
 double window_at(const double* coefficients, size_t powers, size_t node, double offset) {
   double sum = 0;
@@ -53,24 +56,23 @@ double moment_at(size_t order, double u) {
   return value;
 }
 
-}  // namespace
-
-const Design& Design::choose(size_t dims, size_t order, size_t rest_order, double rtol) {
+const Design& Design::choose(const Needs& needs) {
+  const auto [dims, order, rest_order, rtol, spread, has_narrow_axis] = needs;
   static std::array<std::array<Lazy<Design>, kOrders>, kLineShapes.size() + kVolumeShapes.size()>
       designs;
   const auto shapes =
       dims == 1 ? std::span<const Shape>(kLineShapes) : std::span<const Shape>(kVolumeShapes);
   // The error bound adds up the mass in a wider neighbourhood than the sum does.
   const double slack = std::array{20, 30, 60}.at(dims - 1);
-  for (size_t k = 0;; ++k) {
+  for (size_t k = has_narrow_axis ? shapes.size() - 1 : 0;; ++k) {
     const Design& design = designs.at(k + (dims == 1 ? 0 : kLineShapes.size())).at(order).get([&] {
-      return std::make_unique<Design>(shapes[k], order);
+      return std::make_unique<Design>(shapes[k], needs.order);
     });
     bool is_enough = true;
     for (size_t a = 0; a <= order; ++a) {
       // Moments past the last that y needs only scale the higher coefficients, which are small.
-      const double weight = std::pow(3, real(a)) * (a > rest_order ? 30 : 1);
-      is_enough = is_enough && design.error(a) * slack <= rtol * weight;
+      const double weight = a > rest_order ? 10 * std::pow(5, real(a - rest_order)) : 1;
+      is_enough = is_enough && design.error(a) * slack <= rtol * weight * std::pow(spread, real(a));
     }
     if (is_enough || k + 1 == shapes.size()) return design;
   }

@@ -7,6 +7,11 @@
 
 namespace kernfit::gauss {
 
+/// u^order exp(-u^2 / 2).
+double moment_at(size_t order, double u);
+/// One node's weight in a window of simd::Windows.
+double window_at(const double* coefficients, size_t powers, size_t node, double offset);
+
 /// The Gaussian along one axis, as three short steps on a lattice: spread a point with a
 /// Kaiser-Bessel window, filter, and gather with one window for each moment.
 ///
@@ -21,20 +26,22 @@ class Design {
     size_t powers, half_taps;
   };
 
-  /// The cheapest design that serves moments up to these orders. Designs live as long as the
-  /// process.
-  static const Design& choose(size_t dims, size_t order, size_t rest_order, double rtol);
+  struct Needs {
+    size_t dims, order, rest_order;
+    double rtol;
+    double spread;  ///< the typical size of u, at most 1
+    bool has_narrow_axis;
+  };
+
+  /// The cheapest design that meets the needs. Designs live as long as the process.
+  static const Design& choose(const Needs& needs);
 
   Design(const Shape& shape, size_t order);
 
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] const std::vector<double>& filter() const { return filter_; }
-  [[nodiscard]] simd::Windows spreading() const {
-    return {shape_.width, shape_.powers, spreading_.data()};
-  }
-  [[nodiscard]] simd::Windows gathering() const {
-    return {shape_.width, shape_.powers, gathering_.data()};
-  }
+  [[nodiscard]] const double* spreading() const { return spreading_.data(); }
+  [[nodiscard]] const double* gathering() const { return gathering_.data(); }
 
   /// For a point `lag` cells from a query, the error of moment k is within error(k) *
   /// envelope(lag), and the moment itself within its peak times profile(lag).

@@ -13,7 +13,7 @@ using simd::kMaxWindowWidth;
 using simd::kStage;
 
 /// Lattices of up to this many doubles stay in cache, so their rows need no ordering.
-constexpr size_t kCachedSize = 150'000;
+constexpr size_t kCachedSize = 300'000;
 
 /// Symmetric taps over coarse cells, from a function of the number of cells between two points.
 template <class OfLag>
@@ -40,21 +40,40 @@ Lattice::Lattice(const Sources& sources, const Request& request, const Design& d
       coarse_shift_(design.shape().step < 0.2 ? 2 : 1),
       total_mass_(columns_),
       far_error_(columns_) {
-  const Terms& terms = request.terms;
-  for (size_t term = 0; term < terms.size(); ++term) {
-    exponents_.insert(exponents_.end(), terms.exponents(term).begin(), terms.exponents(term).end());
-  }
-  for (const size_t order : terms.degrees()) {
-    double error = 0;
-    for (size_t k = dims_ == 1 ? order : 0; k <= order; ++k)
-      error = std::max(error, design.error(k) * Design::peak(order - k));
-    growth_.push_back(error / design.error(0));
-  }
+  set_up_axes();
   place(region);
   bound(spread(team), team);
   if (dims_ == 1) filter_line(team);
-  for (size_t axis = 0; dims_ > 1 && axis < dims_; ++axis)
-    nodes_.convolve(nodes_, axis, design.filter(), false, team);
+  for (size_t axis = 0; dims_ > 1 && axis < dims_; ++axis) {
+    if (!narrow_[axis]) nodes_.convolve(nodes_, axis, design.filter(), false, team);
+  }
+}
+
+void Lattice::set_up_axes() {
+  const Terms& terms = request_.terms;
+  spreading_ = gathering_ = {design_.shape().width, design_.shape().powers, {}};
+  for (size_t axis = 0; axis < dims_; ++axis) {
+    const auto& narrow = narrow_[axis] = NarrowAxis::of(sources_, axis, terms.order());
+    spreading_.coefficients[axis] = narrow ? narrow->spreading() : design_.spreading();
+    gathering_.coefficients[axis] = narrow ? narrow->gathering() : design_.gathering();
+  }
+  for (size_t term = 0; term < terms.size(); ++term) {
+    const Exponents& exponents = terms.exponents(term);
+    exponents_.insert(exponents_.end(), exponents.begin(), exponents.end());
+    // The worst of one axis's error times the other axes' peaks.
+    double error = 0;
+    double peaks = 1;
+    for (size_t axis = 0; axis < dims_; ++axis) {
+      const auto& narrow = narrow_[axis];
+      const size_t order = exponents[axis];
+      const double peak = narrow ? std::pow(narrow->width(), real(order)) : Design::peak(order);
+      error = std::max(error * peak, peaks * (narrow ? narrow->error(order) * design_.error(0) /
+                                                           narrow_error(axis)
+                                                     : design_.error(order)));
+      peaks *= peak;
+    }
+    growth_.push_back(std::max(error / design_.error(0), peaks));
+  }
 }
 
 void Lattice::place(const Region& region) {
@@ -62,6 +81,11 @@ void Lattice::place(const Region& region) {
   box_.cells = {1, 1, 1};
   Extent inner_cells{1, 1, 1};
   for (size_t axis = 0; axis < dims_; ++axis) {
+    if (const auto& narrow = narrow_[axis]) {
+      box_.frame.origin[axis] = narrow->low();
+      box_.frame.inverse_step[axis] = 1 / (narrow->high() - narrow->low());
+      continue;
+    }
     const double unit = deviation(sources_, axis);
     const double low = std::min(
         region.low[axis], std::max(region.low[axis] - kHalo * unit, sources_.index->low()[axis]));
@@ -103,7 +127,9 @@ Volume Lattice::spread(Team& team) {
                  : 0.15 * real(columns_) * std::pow(real(design_.shape().width), real(dims_));
   // Each item fills a lattice of its own, which has to be worth adding up afterwards.
   const auto grain = std::max(
-      {points.size / 32, static_cast<size_t>(10 * real(nodes_.size()) / cost_each), size_t{2048}});
+      {points.size / 16, static_cast<size_t>(10 * real(nodes_.size()) / cost_each), size_t{2048}});
+  // Weights have no sign, so in one column their power 0 is their mass already.
+  const bool has_mass_in_powers = dims_ == 1 && sources_.leads_with_weights;
   std::vector<Row> outside;
   const Tiling tiling(box_, points, {}, dims_ > 1 && nodes_.size() > kCachedSize, grain, outside,
                       team);
@@ -131,12 +157,14 @@ Volume Lattice::spread(Team& team) {
         if (dims_ == 1) {
           simd::loops().add_powers(located, values.data(), columns_, own_nodes.column(0));
         } else {
-          simd::loops().spread(design_.spreading(), located, values.data(), own_nodes.nodes());
+          simd::loops().spread(spreading_, located, values.data(), own_nodes.nodes());
         }
-        locator.coarse_places(own_mass, coarse_shift_, places.data());
+        if (columns_ > 1 || !has_mass_in_powers)
+          locator.coarse_places(own_mass, coarse_shift_, places.data());
         for (size_t c = 0; c < columns_; ++c) {
           double* cells = own_mass.column(c);
           const double* column = &values[c * kStage];
+          if (c == 0 && has_mass_in_powers) continue;
           for (size_t i = 0; i < located.count; ++i) cells[places[i]] += std::abs(column[i]);
           if (least == 0 && located.count > 0 && (c > 0 || !sources_.leads_with_weights)) {
             least = std::min(range_of(column, located.count).first, 0.0);
@@ -154,6 +182,9 @@ Volume Lattice::spread(Team& team) {
     }
   });
 
+  for (size_t cell = 0; has_mass_in_powers && cell < box_.cells[0]; ++cell) {
+    mass.column(0)[cell >> coarse_shift_] += nodes_.column(0)[cell * columns_ * kCellPowers];
+  }
   std::vector<double> values(columns_);
   const double beyond_halo =
       design_.profile(static_cast<size_t>(kHalo / design_.shape().step) - 1) *
@@ -189,9 +220,8 @@ void Lattice::filter_line(Team& team) {
         moments[i] =
             cell < cells ? nodes_.column(0)[(cell * columns_ + c) * kCellPowers + power] : 0;
       }
-      std::reverse_copy(design_.spreading().coefficients + power * kMaxWindowWidth,
-                        design_.spreading().coefficients + power * kMaxWindowWidth + width,
-                        taps.begin());
+      std::reverse_copy(design_.spreading() + power * kMaxWindowWidth,
+                        design_.spreading() + power * kMaxWindowWidth + width, taps.begin());
       loops.convolve(moments.data(), 1, taps.data(), width, count, out.data());
       for (size_t i = 0; i < count; ++i) line.column(c)[first + i] += out[i];
     }
@@ -203,9 +233,8 @@ void Lattice::filter_line(Team& team) {
     std::array<double, kStage> out{};
     for (size_t c = 0; c < columns_; ++c) {
       for (size_t k = 0; k < terms.size(c) * kCellPowers; ++k) {
-        loops.convolve(line.column(c) + begin, 1,
-                       design_.gathering().coefficients + k * kMaxWindowWidth, width, end - begin,
-                       out.data());
+        loops.convolve(line.column(c) + begin, 1, design_.gathering() + k * kMaxWindowWidth, width,
+                       end - begin, out.data());
         double* table = nodes_.column(0) + (begin * rows + terms.first_row(c)) * kCellPowers + k;
         for (size_t i = 0; i < end - begin; ++i) table[i * rows * kCellPowers] = out[i];
       }
@@ -244,8 +273,12 @@ void Lattice::bound(Volume mass, Team& team) {
     const auto least = [&](size_t lag) { return std::exp(-square(real(lag + 1) * step) / 2); };
     const auto taps = coarse_taps(static_cast<size_t>(4 / step) / factor, factor, least, false);
     floor_ = coarse_volume(box_.cells, team);
-    for (size_t axis = 0; axis < dims_; ++axis)
-      floor_.convolve(axis == 0 ? mass : floor_, axis, taps, false, team);
+    for (size_t axis = 0; axis < dims_; ++axis) {
+      const auto& narrow = narrow_[axis];
+      floor_.convolve(axis == 0 ? mass : floor_, axis,
+                      narrow ? std::vector{std::exp(-square(narrow->width()) / 2)} : taps, false,
+                      team);
+    }
   }
 
   // Without fused multiply-adds, an offset is off by the rounding of the cell's number.
@@ -261,7 +294,8 @@ void Lattice::bound(Volume mass, Team& team) {
   error_ = coarse_volume(box_.cells, team);
   for (size_t axis = 0; axis < dims_; ++axis) {
     if (axis > 0) error_.convolve(error_, axis, profiles, false, team);
-    error_.convolve(mass, axis, errors, true, team);
+    error_.convolve(mass, axis, narrow_[axis] ? std::vector{narrow_error(axis)} : errors, true,
+                    team);
     if (axis + 1 < dims_) mass.convolve(mass, axis, profiles, false, team);
   }
 }
@@ -320,7 +354,7 @@ void Lattice::gather(Locator& locator, size_t first, Block& block) const {
     simd::loops().evaluate_powers(located, nodes_.column(0), terms.first_row(columns_),
                                   block.moments.data(), block.stride);
   } else {
-    simd::loops().gather(design_.gathering(), located, nodes_.nodes(),
+    simd::loops().gather(gathering_, located, nodes_.nodes(),
                          {.n_terms = terms.size(),
                           .n_rest_terms = terms.size(1),
                           .order = terms.order(),

@@ -19,6 +19,10 @@ class Lattice {
                           Missed& missed, Team& team) const;
 
  private:
+  void set_up_axes();
+  [[nodiscard]] double narrow_error(size_t axis) const {
+    return std::max(narrow_[axis]->error(0), design_.error(0));
+  }
   void place(const Region& region);
   [[nodiscard]] Volume node_volume(const Extent& cells, Team& team) const;
   [[nodiscard]] Volume coarse_volume(const Extent& cells, Team& team) const;
@@ -32,6 +36,8 @@ class Lattice {
   const Request& request_;
   const Design& design_;
   size_t dims_, columns_, coarse_shift_;
+  std::array<std::optional<NarrowAxis>, simd::kMaxLatticeDims> narrow_;
+  simd::Windows spreading_{}, gathering_{};
   CellBox box_{};
   /// The cells of the region itself, and where they start in the box.
   CellBox inner_{};

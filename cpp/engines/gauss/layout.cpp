@@ -42,16 +42,19 @@ class Planner {
       const double passes =
           real(terms.order() + 1) + (columns - 1) * real(terms.degrees()[terms.size(1) - 1] + 1);
       per_query_ = 14 * real(terms.order() + 1) + 0.08 * under_window * passes + 3 * rows;
-      memory_per_node_ = columns * (dims_ == 2 ? 2 : 1.5);
+      memory_per_node_ = columns * (dims_ == 2 ? 1.75 : 1.375);
     }
     per_pair_ = 0.9 + 0.12 * rows;
-    // A quarter of what the inputs allow, and a part of the fixed allowance.
-    most_memory_ = 2e7 + 1.5 * size_ * (real(dims_) + columns);
+    // Peak memory may be four times the inputs and outputs, plus 200 MB.
+    most_memory_ = 2.2e7 + 2.5 * size_ * (real(dims_) + columns);
     for (size_t axis = 0; axis < dims_; ++axis) {
       data_.low[axis] = sources.index->low()[axis];
       data_.high[axis] = sources.index->high()[axis];
+      is_narrow_[axis] = NarrowAxis::of(sources, axis, terms.order()).has_value();
     }
   }
+
+  [[nodiscard]] double most_memory() const { return most_memory_; }
 
   Choice choose() {
     Region everywhere;
@@ -70,7 +73,7 @@ class Planner {
     share_each_ = 1 / real(sample.size());
     for (;; lattice_price_ *= 4) {
       Choice choice = best(sample, everywhere, 0);
-      if (choice.memory > most_memory_ || choice.regions.size() > kMaxRegions) continue;
+      if (choice.regions.size() > kMaxRegions) continue;
       // The sample misses the tails, whose queries then need a search.
       return fits && total(whole) < 1.3 * total(choice) ? whole : choice;
     }
@@ -97,7 +100,7 @@ class Planner {
           std::min(region.low[axis], std::max(region.low[axis] - kHalo * unit, data_.low[axis]));
       const double high =
           std::max(region.high[axis], std::min(region.high[axis] + kHalo * unit, data_.high[axis]));
-      nodes *= (high - low) / unit / shape_.step + real(shape_.width + 2);
+      nodes *= (is_narrow_[axis] ? 0 : (high - low) / unit / shape_.step) + real(shape_.width + 2);
     }
     return {.regions = {region},
             .lattices = 3e4 + nodes * per_node_,
@@ -122,7 +125,7 @@ class Planner {
     double in_reach = size_ * share;
     for (size_t axis = 0; axis < dims_; ++axis) {
       widest = width(axis) > width(widest) ? axis : widest;
-      in_reach *= std::min(13 / width(axis), 1.0);
+      in_reach *= std::min(16 / width(axis), 2.0);
     }
     // A point alone in the sample says nothing about its neighbours.
     Choice choice{.queries =
@@ -154,18 +157,16 @@ class Planner {
   double per_node_, per_point_, per_query_, per_pair_, memory_per_node_, most_memory_;
   double share_each_ = 1, lattice_price_ = 1;
   Region data_;
+  std::array<bool, simd::kMaxLatticeDims> is_narrow_{};
 };
 
 }  // namespace
 
-double deviation(const Sources& sources, size_t axis) {
-  return sources.bandwidth[axis] / std::sqrt(sources.kernel.outer);
-}
-
 Layout lay_out(const Sources& sources, const Terms& terms, const Design& design, size_t n_queries) {
-  Planner::Choice choice = Planner(sources, terms, design, n_queries).choose();
+  Planner planner(sources, terms, design, n_queries);
+  Planner::Choice choice = planner.choose();
   return {std::move(choice.regions), choice.lattices + choice.spreading,
-          choice.queries / real(n_queries)};
+          choice.queries / real(n_queries), choice.memory <= planner.most_memory()};
 }
 
 }  // namespace kernfit::gauss

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "engines/gauss/design.hpp"
-#include "engines/request.hpp"
+#include "engines/gauss/narrow_axis.hpp"
 
 namespace kernfit::gauss {
 
@@ -19,13 +19,12 @@ struct Layout {
   double build_cost = 0;
   /// Per query, with those that fall outside every region.
   double query_cost = 0;
+  /// False if the lattices fit in memory only one at a time.
+  bool fits_at_once = true;
 };
 
 /// Points this many standard deviations beyond a region are still spread to its lattice.
 inline constexpr double kHalo = 11;
-
-/// The standard deviation of the kernel along an axis, in the data's units.
-double deviation(const Sources& sources, size_t axis);
 
 Layout lay_out(const Sources& sources, const Terms& terms, const Design& design, size_t n_queries);
 

@@ -2,14 +2,21 @@
 
 #include <cmath>
 #include <numeric>
+#include <optional>
 
 namespace kernfit::gauss {
 namespace {
 
 const Design& design_for(const Sources& sources, const Request& request) {
   const Terms& terms = request.terms;
-  return Design::choose(sources.dims(), terms.order(), terms.degrees()[terms.size(1) - 1],
-                        request.rtol);
+  Design::Needs needs{
+      sources.dims(), terms.order(), terms.degrees()[terms.size(1) - 1], request.rtol, 1, false};
+  for (size_t axis = 0; axis < sources.dims(); ++axis) {
+    const double range = sources.index->high()[axis] - sources.index->low()[axis];
+    if (range > 0) needs.spread = std::min(needs.spread, range / deviation(sources, axis) / 8);
+    if (NarrowAxis::of(sources, axis, terms.order())) needs.has_narrow_axis = true;
+  }
+  return Design::choose(needs);
 }
 
 }  // namespace
@@ -24,30 +31,41 @@ Layout Transform::layout(const Sources& sources, const Request& request, size_t 
   return lay_out(sources, request.terms, design_for(sources, request), n_queries);
 }
 
-Transform::Transform(const Sources& sources, const Request& request, const Layout& layout,
-                     Team& team)
-    : sources_(sources), request_(request), query_cost_(layout.query_cost) {
-  for (const Region& region : layout.regions)
-    lattices_.emplace_back(sources, request, design_for(sources, request), region, team);
+Transform::Transform(const Sources& sources, const Request& request, Layout layout, Team& team)
+    : sources_(sources),
+      request_(request),
+      design_(design_for(sources, request)),
+      layout_(std::move(layout)) {
+  if (!layout_.fits_at_once) return;
+  for (const Region& region : layout_.regions)
+    lattices_.emplace_back(sources, request, design_, region, team);
 }
 
 std::vector<Row> Transform::sum(const Queries& queries, const Take& take, Team& team) const {
-  std::vector<Row> rest(lattices_.empty() ? queries.size : 0);
+  const size_t n_regions = layout_.regions.size();
+  std::vector<Row> rest(n_regions == 0 ? queries.size : 0);
   std::iota(rest.begin(), rest.end(), Row{0});
-  if (lattices_.empty()) return rest;
+  if (n_regions == 0) return rest;
   Missed missed;
-  for (const Lattice& lattice : lattices_) {
+  std::vector<double> total_mass;
+  for (size_t k = 0; k == 0 || (k < n_regions && !rest.empty()); ++k) {
+    std::optional<Lattice> passing;
+    const Lattice& lattice = layout_.fits_at_once ? lattices_[k]
+                                                  : passing.emplace(sources_, request_, design_,
+                                                                    layout_.regions[k], team);
     rest = lattice.answer(queries, rest, take, missed, team);
-    if (rest.empty()) break;
+    total_mass = lattice.total_mass();
   }
   team.for_ranges(rest.size(), 4096, 30, [&](size_t begin, size_t end) {
-    answer_with_zero(queries, std::span(rest).subspan(begin, end - begin), take, missed);
+    answer_with_zero(queries, std::span(rest).subspan(begin, end - begin), total_mass, take,
+                     missed);
   });
   return missed.sorted();
 }
 
 /// Outside the lattices, 0 is an answer where an absolute tolerance covers the data's distance.
-void Transform::answer_with_zero(const Queries& queries, std::span<const Row> ids, const Take& take,
+void Transform::answer_with_zero(const Queries& queries, std::span<const Row> ids,
+                                 const std::vector<double>& total_mass, const Take& take,
                                  Missed& missed) const {
   Block block(request_.terms, sources_.columns(), simd::kStage);
   const Index& index = *sources_.index;
@@ -65,7 +83,7 @@ void Transform::answer_with_zero(const Queries& queries, std::span<const Row> id
       }
       const double weight = std::exp(-depth_at(sources_.kernel, gap_squared));
       for (size_t c = 0; c < block.columns; ++c) {
-        const double mass = lattices_[0].total_mass()[c];
+        const double mass = total_mass[c];
         block.errors(c)[lane] =
             request_.terms.order() > 0 ? kInfinity : weight * mass + underflow_of(mass);
         block.floors(c)[lane] = 0;

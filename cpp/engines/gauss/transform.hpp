@@ -17,19 +17,26 @@ class Transform {
   static bool supports(const Sources& sources, const Request& request);
   static Layout layout(const Sources& sources, const Request& request, size_t n_queries);
 
-  /// `sources` and `request` must outlive it.
-  Transform(const Sources& sources, const Request& request, const Layout& layout, Team& team);
+  /// `sources` and `request` must outlive it. Lattices that do not fit at once are built by each
+  /// sum.
+  Transform(const Sources& sources, const Request& request, Layout layout, Team& team);
 
-  [[nodiscard]] double query_cost() const { return query_cost_; }
+  [[nodiscard]] double query_cost() const { return layout_.query_cost; }
+  /// Per column, the absolute values of all the sources added up; empty if no lattice is kept.
+  [[nodiscard]] std::vector<double> total_mass() const {
+    return lattices_.empty() ? std::vector<double>() : lattices_[0].total_mass();
+  }
   std::vector<Row> sum(const Queries& queries, const Take& take, Team& team) const;
 
  private:
-  void answer_with_zero(const Queries& queries, std::span<const Row> ids, const Take& take,
+  void answer_with_zero(const Queries& queries, std::span<const Row> ids,
+                        const std::vector<double>& total_mass, const Take& take,
                         Missed& missed) const;
 
   const Sources& sources_;
   const Request& request_;
-  double query_cost_;
+  const Design& design_;
+  Layout layout_;
   std::deque<Lattice> lattices_;
 };
 

@@ -1,7 +1,7 @@
 """The private Python face of the C++ core. It trusts its arguments and never warns."""
 
 from kernfit._engine.local_fit import EMPTY, TRIMMED, Fit, LocalFit
-from kernfit._engine.sample import Own, Queries, Rows, Sample, Window, count
+from kernfit._engine.sample import Own, Queries, Rows, Sample, Window, count, private_copy
 from kernfit._engine.sums import Sums, exponents
 
 __all__ = [
@@ -17,4 +17,5 @@ __all__ = [
     "Window",
     "count",
     "exponents",
+    "private_copy",
 ]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernfit import _core
-from kernfit._engine.cells import ByCell
+from kernfit._engine.cells import Arrays, ByCell
 from kernfit._engine.sample import Queries, Sample, Window
 from kernfit._engine.sums import Sums
 from kernfit._types import Floats, Ints
@@ -32,6 +32,8 @@ class Fit(NamedTuple):
     """(m, d, c), with `slopes`: per unit of x; NaN where it is not identified."""
     sensitivity: Floats
     """(m, d, c), with `sensitivity`: d value / d log bandwidth[j]. Gaussian kernel only."""
+    variance: Floats
+    """With `noise`: what `LocalFit.variance` gives for the value, for less work."""
 
 
 class LocalFit:
@@ -77,12 +79,17 @@ class LocalFit:
         details: bool = False,
         slopes: bool = False,
         sensitivity: bool = False,
+        noise: Floats | None = None,
     ) -> Fit:
         """Fit at the queries. Slopes are the curve's derivative at degree 0, else local slopes."""
         d = self._sample.d
         by_sums = slopes and d > 0 and self._degree == 0 and self._window.kernel != "gaussian"
         wanted = (details or by_sums, slopes and d > 0 and not by_sums, sensitivity and d > 0)
-        fit = Fit(*self._fits.run(queries, lambda fits, at: fits.fit(at, *wanted)))
+
+        def run(fits: _core.LocalFit, at: _core.Queries) -> Arrays:
+            return fits.fit(at, *wanted, None if noise is None else self._variance_of(fits, noise))
+
+        fit = Fit(*self._fits.run(queries, run))
         if by_sums:
             fit = fit._replace(slope=self._ratio_slopes(queries, fit))
         if d == 0:
@@ -99,18 +106,9 @@ class LocalFit:
         again to reuse what was built for it.
         """
         term = 0 if slope is None else slope + 1
-        last_noise, kept = self._variances
-        if noise is not last_noise:
-            kept = {}
-            self._variances = noise, kept
-
-        def variance(fits: _core.LocalFit, at: _core.Queries) -> tuple[Floats]:
-            sums = kept.get(fits) or _core.Variance(fits, noise)
-            if self._fits.is_kept(fits):
-                kept[fits] = sums
-            return (sums.at(at, term),)
-
-        return self._fits.run(queries, variance)[0]
+        return self._fits.run(
+            queries, lambda fits, at: (self._variance_of(fits, noise).at(at, term),)
+        )[0]
 
     def weights(self, queries: Queries, max_entries: int) -> tuple[Floats, Ints, Ints]:
         """The smoother's weights in CSR form: (data, indices, indptr). Empty windows have none.
@@ -122,6 +120,16 @@ class LocalFit:
             queries, lambda fits, at: fits.weights(at, max_entries)
         )
         return data, indices, indptr
+
+    def _variance_of(self, fits: _core.LocalFit, noise: Floats) -> _core.Variance:
+        last_noise, kept = self._variances
+        if noise is not last_noise:
+            kept = {}
+            self._variances = noise, kept
+        variance = kept.get(fits) or _core.Variance(fits, noise)
+        if self._fits.is_kept(fits):
+            kept[fits] = variance
+        return variance
 
     def _ratio_slopes(self, queries: Queries, fit: Fit) -> Floats:
         """The quotient rule: (sum K' w y - value * sum K' w) / (ridge + sum K w)."""

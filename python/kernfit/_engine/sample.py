@@ -109,6 +109,12 @@ Queries: TypeAlias = Rows | Own | Grid
 """A `Grid` covers the continuous columns and needs a sample without codes. Results are flat."""
 
 
+def private_copy(matrix: Floats, n_threads: int | None) -> tuple[Floats, bool]:
+    """A read-only copy of a matrix that has entries, and whether all are finite, in one pass."""
+    copied = _core.Index(matrix, thread_request(n_threads))
+    return copied.points, copied.finite
+
+
 def count(sample: Sample, queries: Queries) -> int:
     """The number of queries."""
     if isinstance(queries, Own):
