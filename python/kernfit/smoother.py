@@ -45,6 +45,7 @@ class Smoother:
             ridge=self.ridge,
             trim=self.trim,
             rtol=self.rtol,
+            reused=True,
         )
 
     @cached_property

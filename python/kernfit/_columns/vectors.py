@@ -6,20 +6,22 @@ import numpy as np
 
 from kernfit._checks import as_weights, require_rows
 from kernfit._columns.table import Table, read_table
+from kernfit._engine import private_copy
 from kernfit._types import Floats, Ints
 
 
-def read_targets(y: Any, n_rows: int) -> tuple[Floats, bool]:
-    """y as a new, finite (n, c) array, and whether it came as one-dimensional."""
+def read_targets(y: Any, n_rows: int, n_threads: int | None = None) -> tuple[Floats, bool]:
+    """y as a read-only, finite (n, c) array, and whether it came as one-dimensional."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
     table = read_table(y, "y")
     if table.numbers is not None:
-        values = np.array(table.numbers, dtype=np.float64, order="C")
+        values = table.numbers
     else:
         values = np.column_stack([table.column(j).numbers() for j in range(len(table.labels))])
     require_rows(values, n_rows, "y")
-    if not np.isfinite(values).all():
+    values, is_finite = private_copy(values, n_threads) if values.size else (values, True)
+    if not is_finite:
         table.require_finite()
     return values, table.flat
 

@@ -85,6 +85,7 @@ class Density:
             log_factor=self.log_factor,
             rtol=self.rtol,
             atol=pdf_floor(self.window, self.log_factor, self.rtol),
+            reused=True,
         )
 
 

@@ -182,7 +182,7 @@ class KernelRegression(RegressorMixin, KernelEstimator[RegressionState]):  # typ
         degree, ridge, trim, _ = settings = self._settings()
         design, selection = self._design(read_table(X), sample_weight), None
         targets: Any = y if y is None else read_table(y, "y")
-        values, flat = read_targets(targets, design.sample.n)
+        values, flat = read_targets(targets, design.sample.n, self.n_threads)
         if design.selector is not None:
             problem = design.problem(self.progress)
             selection = select_regression(
@@ -232,7 +232,7 @@ class KernelRegression(RegressorMixin, KernelEstimator[RegressionState]):  # typ
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared, averaged over the columns of y. NaN if an empty window gave NaN."""
         predicted = self.predict(X)
-        values, _ = read_targets(y, len(predicted))
+        values, _ = read_targets(y, len(predicted), self.n_threads)
         if math.isnan(predicted.sum()):
             return math.nan
         weights = read_weights(sample_weight, len(values))

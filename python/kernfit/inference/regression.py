@@ -101,7 +101,7 @@ def _interval(
 ) -> Interval:
     """The interval around `centre`'s fit, from `smoother`'s residuals, as (m, t, c)."""
     residuals = residuals_of(smoother)
-    fit = centre.fit.at(queries, details=True, slopes=slopes)
+    fit = centre.fit.at(queries, details=True, slopes=slopes, noise=residuals.noise)
     estimate = targets(fit, slopes)
     variance, dof, share = sandwich(centre, queries, fit, residuals, slopes)
     drawn = variance

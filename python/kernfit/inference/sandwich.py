@@ -28,13 +28,13 @@ class Sandwich(NamedTuple):
 def sandwich(
     centre: Smoother, queries: Queries, fit: Fit, residuals: Residuals, slopes: bool
 ) -> Sandwich:
-    """The variance of `fit`, which is `centre`'s with details, or of its slopes.
+    """The variance of `fit`, which is `centre`'s with details and noise, or of its slopes.
 
     Satterthwaite's degrees of freedom, (sum l^2)^2 / sum l^4, are close to 1 + 1 / share. They are
     capped at one less than the kernel sum, counted in observations at the window's centre.
     """
     window, d, c = centre.window, centre.sample.d, centre.y.shape[1]
-    sums = centre.fit.variance(queries, residuals.noise)
+    sums = fit.variance
     log_peak = np.log(kernels.get(window.kernel)(0.0)) * (d if window.product else min(d, 1))
     share, points = fit.leverage, fit.log_mass - log_peak
     np.exp(points, out=points)
