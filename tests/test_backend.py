@@ -219,3 +219,18 @@ def test_fits_match_the_reference(case, engine, degree, leave_out):
     case = Case(case.points, own, case.values, case.bandwidth, case.kernel, case.product)
     with forced(engine):
         assert TrueFit(case, degree=degree).faults() == []
+
+
+@pytest.mark.parametrize(("points", "h"), [([0, 0.1, 1e160], 1.0), ([1e10, 2e10], 1e-300)])
+def test_a_range_whose_square_overflows_is_refused(points, h):
+    with pytest.raises(ValueError, match="1e150 bandwidths"):
+        kernel_sums(points, bandwidth=h)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+def test_a_few_queries_among_many_points_need_no_whole_index(kernel):
+    points = np.random.default_rng(7).normal(size=(30_000, 2))
+    queries = [[0, 0], [3.5, 0], [9, 9]]
+    got = kernel_sums(points, queries, bandwidth=0.02, kernel=kernel)
+    expected = reference.kernel_sums(points, queries, bandwidth=0.02, kernel=kernel)
+    assert_allclose(got, expected, rtol=1e-9)

@@ -234,3 +234,29 @@ def test_small_weights_times_small_values_do_not_underflow(engine):
 def test_a_huge_value_counts_where_its_raw_weight_underflows(engine):
     case = Case(np.array([[0.0], [19]]), Rows(np.array([[-20.0]])), np.array([[0], [1e150]]), 1.0)
     assert TrueFit(case).faults() == []
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3])
+@pytest.mark.parametrize("wide", [6.0, 15.0, 300.0])
+@pytest.mark.parametrize("d", [2, 3])
+def test_a_column_that_is_smoothed_away_keeps_its_polynomial(engine, degree, wide, d):
+    rng = np.random.default_rng(5)
+    x, queries = rng.normal(size=(1500, d)), rng.normal(size=(40, d))
+    y = np.sin(x[:, 0]) + x[:, -1] ** 2 + rng.normal(size=len(x))
+    options = {"bandwidth": [0.9] * (d - 1) + [wide], "degree": degree}
+    fit = LocalFit(Sample(x), Window(np.array(options["bandwidth"])), y[:, None], degree=degree)
+    smoother = reference.smoother_weights(x, queries, **options)
+    error = np.abs(fit.at(Rows(queries)).value[:, 0] - smoother @ y)
+    assert (error <= 1e-8 * (np.abs(smoother) @ np.abs(y))).all()
+
+
+@pytest.mark.parametrize("degree", [2, 3])
+def test_a_dummy_column_needs_none_of_its_higher_powers(engine, degree):
+    rng = np.random.default_rng(6)
+    x = np.column_stack([rng.normal(size=800), rng.integers(2, size=800)])
+    y = np.sin(x[:, 0]) + x[:, 1] + rng.normal(size=len(x))
+    fit = LocalFit(Sample(x), Window(np.array([0.7, 0.6])), y[:, None], degree=degree)
+    got = fit.at(Rows(x[:50]))
+    smoother = reference.smoother_weights(x, x[:50], bandwidth=[0.7, 0.6], degree=degree)
+    assert (got.degree == degree).all()
+    assert (np.abs(got.value[:, 0] - smoother @ y) <= 1e-8 * (np.abs(smoother) @ np.abs(y))).all()

@@ -68,9 +68,20 @@ class Pool {
   }
 
  private:
+  /// A thread's first exception allocates its thread-local state, and glibc aborts if that fails.
+  /// So a helper allocates it at the start, and does no work if memory is already short.
+  static bool prepare_to_throw() {
+    void* volatile probe = std::malloc(size_t{1} << 20U);
+    const bool has_room = probe != nullptr;
+    std::free(probe);
+    const volatile bool is_ready = has_room && std::uncaught_exceptions() == 0;
+    return is_ready;
+  }
+
   void serve() {
+    const bool is_ready = prepare_to_throw();
     std::unique_lock lock(mutex_);
-    while (offered_.wait_for(lock, kIdleLife, [&] { return !jobs_.empty(); })) {
+    while (is_ready && offered_.wait_for(lock, kIdleLife, [&] { return !jobs_.empty(); })) {
       Job& job = *jobs_.front();
       if (--job.wanted == 0) std::erase(jobs_, &job);
       ++job.active;

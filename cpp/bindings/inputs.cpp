@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "bindings/bindings.hpp"
 #include "sum/cost.hpp"
 
@@ -106,8 +108,8 @@ HeldQueries at_grid(const std::vector<Array<double>>& axes, size_t threads) {
   return held;
 }
 
-py::array read_only(std::vector<size_t> shape, const double* data, const py::object& owner) {
-  py::array view = Array<double>(std::move(shape), data, owner);
+py::array read_only(const std::vector<size_t>& shape, const double* data, const py::object& owner) {
+  py::array view = Array<double>(shape, data, owner);
   view.attr("setflags")(false);
   return view;
 }
@@ -120,7 +122,8 @@ void require_match(const HeldSources& sources, const HeldQueries& queries) {
           "the queries' columns are not the points'");
   require(queries.queries.size < kMaxRows, "queries need fewer rows than the limit of 2^31");
   for (size_t i = 0; i < queries.queries.size * tables.size(); ++i) {
-    require(static_cast<size_t>(queries.queries.codes[i]) < tables[i % tables.size()].query_levels,
+    require(queries.queries.codes[i] >= 0 &&
+                std::cmp_less(queries.queries.codes[i], tables[i % tables.size()].query_levels),
             "a code is out of range");
   }
 }

@@ -12,7 +12,7 @@ template <class Core>
 struct Held {
   template <class... Arguments>
   explicit Held(HeldSources held, Arguments... arguments)
-      : sources(std::move(held)), core(sources.sources, arguments...) {}
+      : sources(std::move(held)), core(sources.sources, std::move(arguments)...) {}
 
   template <class Work>
   auto at(const HeldQueries& queries, Work work) const {
@@ -36,8 +36,8 @@ struct HeldVariance {
 };
 
 template <class T = double>
-py::array_t<T> empty(std::vector<size_t> shape) {
-  return py::array_t<T>(std::move(shape));
+py::array_t<T> empty(const std::vector<size_t>& shape) {
+  return py::array_t<T>(shape);
 }
 
 template <class T>

@@ -286,6 +286,7 @@ std::vector<Row> sum_by_grid(const Sources& sources, const Request& request, con
   const Layout layout(sources, request, queries);
   const Terms& terms = request.terms;
   std::vector<GridAxis> axes;
+  axes.reserve(layout.dims);
   for (size_t axis = 0; axis < layout.dims; ++axis) {
     axes.emplace_back(queries.axes[axis], sources.kernel, sources.bandwidth[axis], terms.order());
   }

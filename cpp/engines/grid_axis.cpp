@@ -9,7 +9,7 @@
 namespace kernfit {
 namespace {
 
-constexpr size_t kBinsPerCell = 4;
+constexpr size_t kBinsPerCell = 2;
 
 /// Doubles as integers in the same order, and back.
 std::int64_t flipped(std::int64_t bits) {
@@ -41,7 +41,7 @@ GridAxis::GridAxis(std::span<const double> nodes, const Kernel& kernel, double b
     auto& list = starts.emplace_back();
     for (const double node : nodes) list.push_back(first_past(node, cut));
     const auto merged = edges_.insert(edges_.end(), list.begin(), list.end());
-    std::inplace_merge(edges_.begin(), merged, edges_.end());
+    std::ranges::inplace_merge(edges_, merged);
   }
   edges_.erase(std::ranges::unique(edges_).begin(), edges_.end());
   const size_t n_edges = edges_.size();

@@ -24,10 +24,10 @@ Sums::Sums(const Sources& sources, size_t order, double log_factor, double rtol,
       atol_(atol) {}
 
 void Sums::check(Block& block, double atol, bool may_underflow) const {
-  // Moment k is held to rtol times 3^k times the absolute sum.
+  // Moment k is held to rtol times 2^k times the absolute sum.
   double growth = 1;
   for (size_t term = 1; term < n_terms(); ++term) {
-    growth = std::max(growth, block.growth[term] / std::pow(3, real(block.terms.degrees()[term])));
+    growth = std::max(growth, block.growth[term] / std::pow(2, real(block.terms.degrees()[term])));
   }
   // The rest of rtol is for the kernel's own rounding.
   const double rtol = 0.9 * plan_.request().rtol;

@@ -2,13 +2,15 @@
 
 /// The kernels, as functions of the squared distance.
 
+#include <numbers>
+
 #include "simd/lanes.hpp"
 
 namespace kernfit::simd {
 namespace {
 
-constexpr double kLog2E = 1.4426950408889634;
-constexpr double kHalfPi = 1.5707963267948966;
+constexpr double kLog2E = std::numbers::log2e;
+constexpr double kHalfPi = std::numbers::pi / 2;
 
 /// 2^x for x below 1000; 0 below -1022.5. Relative error 2e-12, or a rounding if Precise.
 template <bool Precise, size_t Count>

@@ -10,21 +10,23 @@ from kernfit._types import Floats
 
 MIN_RTOL = 1e-12
 MAX_RTOL = 0.1
+MIN_BANDWIDTH = 1e-300
+MAX_BANDWIDTH = 1e300
 
 
 def is_dask(data: Any) -> bool:
     """Whether turning `data` into an array would collect it from a cluster."""
-    return hasattr(type(data), "__dask_graph__")
+    return type(data) is not np.ndarray and hasattr(data, "__dask_graph__")
 
 
 def as_floats(data: Any, name: str) -> Floats:
-    """`data` as a C-ordered float64 array, which may share its memory. Finiteness is not checked."""
+    """`data` as a C-ordered float64 array, which may share its memory and hold NaN."""
     if type(data) is not np.ndarray:
         if is_dask(data):
             raise ValueError(f"{name} is a Dask collection; use kernfit.dask, or compute it first")
         if isinstance(data, np.ndarray) and np.ma.is_masked(data):
             raise ValueError(
-                f"{name} has {np.ma.count_masked(data)} masked values; drop or fill them"
+                f"{name} has {np.ma.getmaskarray(data).sum()} masked values; drop or fill them"
             )
     try:
         array = np.asarray(data)
@@ -38,7 +40,7 @@ def as_floats(data: Any, name: str) -> Floats:
 def require_finite(array: Floats, name: str) -> None:
     """Refuse NaN and infinity, giving their count and the first row that holds one."""
     finite = np.isfinite(array)
-    if not finite.all():
+    if np.count_nonzero(finite) < finite.size:
         first = tuple(np.argwhere(~finite)[0])
         raise ValueError(
             f"{name} contains {finite.size - finite.sum()} NaN or infinite values, the first "
@@ -72,13 +74,15 @@ def require_rows(array: Floats, n_rows: int, name: str) -> None:
 
 def as_bandwidth(bandwidth: Any, n_columns: int) -> Floats:
     """One positive, finite bandwidth per column, in a new array."""
+    if isinstance(bandwidth, float) and MIN_BANDWIDTH <= bandwidth <= MAX_BANDWIDTH:
+        return np.array([bandwidth] * n_columns)
     array = as_floats(bandwidth, "bandwidth")
     if array.shape not in ((), (1,), (n_columns,)):
         raise ValueError(
             f"bandwidth has shape {array.shape} but the data have {n_columns} columns; "
             "pass one number, or one per column"
         )
-    if not all(1e-300 <= h <= 1e300 for h in array.ravel().tolist()):
+    if not all(MIN_BANDWIDTH <= h <= MAX_BANDWIDTH for h in array.ravel().tolist()):
         raise ValueError(
             f"bandwidth is {array.tolist()}; it must be positive and finite (1e-300 to 1e300)"
         )
@@ -123,7 +127,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 
 def as_number(value: Any, name: str, low: float = 0.0, high: float = math.inf) -> float:
     """A finite number in [low, high]."""
-    if not (isinstance(value, float | Real) and low <= float(value) <= high and value != math.inf):
+    if not (isinstance(value, (float, Real)) and low <= float(value) <= high and value != math.inf):
         raise ValueError(f"{name} is {value!r}; pass a finite number from {low:g} to {high:g}")
     return float(value)
 

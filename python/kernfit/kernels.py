@@ -40,7 +40,7 @@ class Kernel:
     support: float
     _profile: Callable[[Floats], Floats] = field(repr=False)
     """K(r) for r in [0, support]."""
-    _log_moment: Callable[[int, int], float] = field(repr=False)
+    log_moment: Callable[[int, int], float] = field(repr=False)
     """(p, s) to the log of the integral of r^p K(r)^s over r > 0, for s = 1 or 2."""
 
     def __call__(self, u: ArrayLike) -> Floats:
@@ -92,7 +92,7 @@ class Kernel:
 def _log_radial_integral(kernel: Kernel, d: int, p: int, s: int) -> float:
     """The log of the integral of ||u||^p K(||u||)^s over d columns."""
     log_sphere = math.log(2) + d / 2 * math.log(math.pi) - math.lgamma(d / 2)
-    return log_sphere + kernel._log_moment(d - 1 + p, s)
+    return log_sphere + kernel.log_moment(d - 1 + p, s)
 
 
 def _polynomial(name: str, peak: float, a: int, b: int) -> Kernel:

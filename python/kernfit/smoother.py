@@ -9,7 +9,7 @@ import numpy as np
 
 from kernfit._engine import Fit, LocalFit, Own, Queries, Sample, Window
 from kernfit._types import Floats
-from kernfit.exceptions import warn
+from kernfit.exceptions import warn_of_windows
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -93,18 +93,17 @@ class Smoother:
 
         `if_empty` says what an empty window gave. It is None if the user chose that value.
         """
-        counts = {}
-        if if_empty is not None and math.isnan(self._gap):
-            counts[f"an empty window, which gives {if_empty}"] = np.count_nonzero(fit.degree < 0)
-        dropped = np.count_nonzero((fit.degree >= 0) & (fit.degree < self.degree))
-        counts[f"a window that cannot identify degree {self.degree} and uses a lower one"] = dropped
-        if slopes:
-            unknown = np.isnan(fit.slope).any(axis=(1, 2)) & (fit.degree >= 0)
-            counts["a slope that is not identified and is NaN"] = np.count_nonzero(unknown)
-        total = len(fit.degree)
-        found = [f"{n} of {total} queries have {fault}" for fault, n in counts.items() if n]
-        if found:
-            warn(f"{'; '.join(found)}; a larger bandwidth gives the windows more observations")
+        is_empty = fit.degree < 0
+        is_unasked = if_empty is not None and math.isnan(self._gap)
+        no_slope = np.isnan(fit.slope).any(axis=(1, 2)) & ~is_empty if slopes else False
+        warn_of_windows(
+            len(fit.degree),
+            self.degree,
+            empty=int(np.count_nonzero(is_empty)) * is_unasked,
+            dropped=int(np.count_nonzero(~is_empty & (fit.degree < self.degree))),
+            no_slope=int(np.count_nonzero(no_slope)),
+            if_empty=if_empty or "",
+        )
 
     @property
     def _gap(self) -> float:

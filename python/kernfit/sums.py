@@ -8,7 +8,7 @@ import numpy as np
 from kernfit import _checks, kernels
 from kernfit._engine import EMPTY, LocalFit, Own, Queries, Rows, Sample, Sums, Window
 from kernfit._types import Floats
-from kernfit.exceptions import warn
+from kernfit.exceptions import warn_of_windows
 from kernfit.grid import Grid
 
 
@@ -172,13 +172,9 @@ def partial_out(
         rtol=_checks.as_rtol(rtol),
     ).at(at)
     if fit.degree.min() < degree:
-        empty = np.count_nonzero(fit.degree == EMPTY)
-        dropped = np.count_nonzero(fit.degree < degree) - empty
-        problems = [f"{empty} have an empty window and are NaN"] * bool(empty)
-        problems += [f"{dropped} cannot support degree {degree} and use a lower one"] * bool(
-            dropped
-        )
-        warn(f"Of {sample.n} rows, {' and '.join(problems)}; a larger bandwidth would help")
+        empty = int(np.count_nonzero(fit.degree == EMPTY))
+        dropped = int(np.count_nonzero(fit.degree < degree)) - empty
+        warn_of_windows(sample.n, degree, empty=empty, dropped=dropped)
     residuals: Floats = np.subtract(columns, fit.value, out=fit.value)
     return residuals.reshape((-1, *trailing))
 
@@ -215,10 +211,9 @@ def _place(
 ) -> tuple[Sample, Window, Queries]:
     """The window; and for a bandwidth matrix, the data in coordinates where it is the identity."""
     name = kernels.get(kernel).name
-    array = _checks.as_floats(bandwidth, "bandwidth")
-    if array.ndim < 2:
-        return sample, Window(_checks.as_bandwidth(array, sample.d), name, bool(product)), at
-    matrix = _checks.as_bandwidth_matrix(array, sample.d)
+    if isinstance(bandwidth, float) or _checks.as_floats(bandwidth, "bandwidth").ndim < 2:
+        return sample, Window(_checks.as_bandwidth(bandwidth, sample.d), name, bool(product)), at
+    matrix = _checks.as_bandwidth_matrix(bandwidth, sample.d)
     centre = np.median(sample.points, axis=0)
 
     def transformed(rows: Floats) -> Floats:

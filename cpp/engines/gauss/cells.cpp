@@ -35,8 +35,7 @@ void Locator::locate(const CellBox& box, const Row* ids, size_t first, size_t co
   // Negative for a cell outside.
   const auto room = [&](size_t axis, size_t i) {
     const std::int32_t cell = located_.cells[axis][i];
-    return cell |
-           (static_cast<std::int32_t>(box.cells[axis]) - 1 - cell);  // NOLINT(*-signed-bitwise)
+    return cell | (static_cast<std::int32_t>(box.cells[axis]) - 1 - cell);
   };
   std::int32_t any = 0;
   for (size_t axis = 0; axis < dims; ++axis) {

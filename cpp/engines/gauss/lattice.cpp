@@ -68,7 +68,7 @@ void Lattice::set_up_axes() {
       const size_t order = exponents[axis];
       const double peak = narrow ? std::pow(narrow->width(), real(order)) : Design::peak(order);
       error = std::max(error * peak, peaks * (narrow ? narrow->error(order) * design_.error(0) /
-                                                           narrow_error(axis)
+                                                           narrow_error(*narrow)
                                                      : design_.error(order)));
       peaks *= peak;
     }
@@ -294,8 +294,8 @@ void Lattice::bound(Volume mass, Team& team) {
   error_ = coarse_volume(box_.cells, team);
   for (size_t axis = 0; axis < dims_; ++axis) {
     if (axis > 0) error_.convolve(error_, axis, profiles, false, team);
-    error_.convolve(mass, axis, narrow_[axis] ? std::vector{narrow_error(axis)} : errors, true,
-                    team);
+    const auto& narrow = narrow_[axis];
+    error_.convolve(mass, axis, narrow ? std::vector{narrow_error(*narrow)} : errors, true, team);
     if (axis + 1 < dims_) mass.convolve(mass, axis, profiles, false, team);
   }
 }

@@ -20,8 +20,8 @@ class Lattice {
 
  private:
   void set_up_axes();
-  [[nodiscard]] double narrow_error(size_t axis) const {
-    return std::max(narrow_[axis]->error(0), design_.error(0));
+  [[nodiscard]] double narrow_error(const NarrowAxis& narrow) const {
+    return std::max(narrow.error(0), design_.error(0));
   }
   void place(const Region& region);
   [[nodiscard]] Volume node_volume(const Extent& cells, Team& team) const;

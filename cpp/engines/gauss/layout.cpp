@@ -109,7 +109,7 @@ class Planner {
             .memory = nodes * memory_per_node_};
   }
 
-  Choice best(std::span<Point> points, const Region& limits, size_t depth) const {
+  [[nodiscard]] Choice best(std::span<Point> points, const Region& limits, size_t depth) const {
     Region box{points[0], points[0]};
     for (const Point& point : points) {
       for (size_t axis = 0; axis < dims_; ++axis) {

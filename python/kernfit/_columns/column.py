@@ -66,7 +66,7 @@ class Column(NamedTuple):
             # Most often one odd cell has turned a column of numbers into text.
             odd = next((text for text in texts if text.strip("0123456789.+-")), texts[0])
             raise ValueError(f"{self.title} holds text, such as {odd!r:.40}; pass numbers")
-        return np.array(self.levels, dtype=np.float64)[self.values]
+        return np.array(self.levels, dtype=np.float64).take(self.values)
 
     def require_finite(self) -> None:
         """Refuse missing and infinite numbers."""

@@ -87,7 +87,8 @@ class Layout(NamedTuple):
         if not np.isfinite(points).all():
             table.require_finite()
         centre = np.median(points[:: len(points) // 100 + 1], axis=0)
-        return self._replace(whitening=Whitening(matrix, np.linalg.inv(matrix), centre))
+        inverse = np.asarray(np.linalg.inv(matrix), dtype=np.float64)
+        return self._replace(whitening=Whitening(matrix, inverse, centre))
 
     def subset(self, positions: Sequence[int]) -> "Layout":
         """The layout of some columns, in the order given and without any bandwidth matrix."""

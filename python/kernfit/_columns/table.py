@@ -152,7 +152,9 @@ def read_table(data: Any, name: str = "X") -> Table:
 def as_array(data: Any, name: str) -> NDArray[Any]:
     """`data` as a numpy array in which numbers beside text or times stay numbers."""
     if np.ma.is_masked(data):
-        raise ValueError(f"{name} has {np.ma.count_masked(data)} masked values; drop or fill them")
+        raise ValueError(
+            f"{name} has {np.ma.getmaskarray(data).sum()} masked values; drop or fill them"
+        )
     try:
         array = np.asarray(data)
         if isinstance(data, list | tuple) and array.dtype.kind in "USm":

@@ -59,7 +59,7 @@ class Sums:
         return self._sums.run(queries, lambda sums, at: (sums.log(at),))[0]
 
     def moments(self, queries: Queries) -> tuple[Floats, Floats]:
-        """Moments (m, terms, c) and log scales (m,): S = moments * exp(log scale), never underflown.
+        """Moments (m, terms, c) and log scales (m,): S = moments * exp(log scale).
 
         Terms follow `exponents(d, order)`. The error of order |a| is within `rtol` of the absolute
         sum of order 0, times the typical size of u^a.

@@ -17,7 +17,7 @@ from kernfit.dask import careful
 from kernfit.dask.data import Asked, Block, Data, Part, box_of
 from kernfit.dask.pairs import Summand, add_up, in_reach
 from kernfit.dask.partitions import Task, combined, compute, persist, task
-from kernfit.exceptions import warn
+from kernfit.exceptions import warn_of_windows
 from kernfit.partial.smoothing import MAX_SQUARED_WEIGHTS
 
 # Moments are this much more accurate than the fit, which leaves room for ill-conditioning.
@@ -60,14 +60,8 @@ class DaskSmoother:
             gap = math.nan if self.trim is None and self.ridge == 0 else 0.0
         counts = compute([task(_count_faults, fit, degree=self.degree) for fit in fits.values()])
         empty, lower = np.sum([(0, 0), *counts], axis=0)
-        faults = {
-            "have an empty window, which gives NaN": empty
-            * (fill_value is None and math.isnan(gap)),
-            f"have a window that cannot identify degree {self.degree} and uses a lower one": lower,
-        }
-        found = [f"{n} of {sum(asked.lengths)} queries {fault}" for fault, n in faults.items() if n]
-        if found:
-            warn(f"{'; '.join(found)}; a larger bandwidth gives the windows more observations")
+        empty *= fill_value is None and math.isnan(gap)
+        warn_of_windows(sum(asked.lengths), self.degree, empty=empty, dropped=lower)
         return {i: task(_filled, fit, gap=gap) for i, fit in fits.items()}
 
     def fit(self, asked: Asked, *, find_extrapolation: bool = False) -> dict[int, Task]:

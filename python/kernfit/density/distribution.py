@@ -20,6 +20,8 @@ _KNOTS = 1024
 _NODES, _LEAST_START = 6, 1e-6
 # Queries in a quarter of a bandwidth from which quadrature is cheaper than their own tail sums.
 _CROWD = 8
+# Quantiles solved for at a time; the root finder holds dozens of arrays of this size.
+_ROOTS = 200_000
 
 
 class Distribution:
@@ -79,15 +81,16 @@ class Distribution:
     def ppf(self, p: Floats) -> Floats:
         """The least values at which the distribution function reaches each of `p`, (m,)."""
         result = np.where(p == 0, self._first, self._last)
-        inner = (p > 0) & (p < 1)
-        if inner.any():
-            result[inner] = self._solve(p[inner])
+        inner = np.flatnonzero((p > 0) & (p < 1))
+        for start in range(0, len(inner), _ROOTS):
+            rows = inner[start : start + _ROOTS]
+            result[rows] = self._solve(p[rows])
         return result
 
     def _unbounded(self, at: Floats, atol: float) -> Floats:
         """The distribution function without bounds.
 
-        Tail sums cost their pairs, but a Gaussian density takes linear time. So queries that crowd
+        Tail sums need a search, but a Gaussian density is a lookup. So queries that crowd
         a cell share the tail sum at its start, and integrate the density from there.
         """
         if self._pdf is None or len(at) < _CROWD**2:

@@ -120,7 +120,7 @@ class Design(NamedTuple):
     @classmethod
     def from_plain(cls, plain: dict[str, Any], n_threads: int | None) -> "Design":
         """The inverse of `to_plain`."""
-        fields = plain | {"layout": Layout.from_plain(plain["layout"])}
+        fields: dict[str, Any] = plain | {"layout": Layout.from_plain(plain["layout"])}
         sample = Sample(fields.pop("points"), fields.pop("codes"), n_threads=n_threads)
         return cls(sample=sample, **fields)
 

@@ -72,6 +72,6 @@ def _radius_moments(
 ) -> tuple[float, float]:
     """The means of ||u||^2 and ||u||^4 under the density proportional to the kernel's power."""
     offset = 0 if product else d - 1
-    mass, first, second = (kernel._log_moment(offset + p, power) for p in (0, 2, 4))
+    mass, first, second = (kernel.log_moment(offset + p, power) for p in (0, 2, 4))
     first, second = math.exp(first - mass), math.exp(second - mass)
     return (d * first, d * second + d * (d - 1) * first**2) if product else (first, second)
