@@ -260,3 +260,13 @@ def test_a_dummy_column_needs_none_of_its_higher_powers(engine, degree):
     smoother = reference.smoother_weights(x, x[:50], bandwidth=[0.7, 0.6], degree=degree)
     assert (got.degree == degree).all()
     assert (np.abs(got.value[:, 0] - smoother @ y) <= 1e-8 * (np.abs(smoother) @ np.abs(y))).all()
+
+
+def test_an_outlier_that_the_polynomial_ignores_does_not_widen_the_tolerance(engine):
+    # A quadratic passes through the means at three values, so at one of them the others weigh 0.
+    x = np.repeat([-2.5, 0.0, 2.5], 6)[:, None]
+    y = np.cos(np.arange(18.0))
+    y[-1] = 1e7
+    fit = LocalFit(Sample(x), Window(np.ones(1)), y[:, None], degree=2, rtol=1e-6)
+    error = abs(fit.at(Rows(x[6:7])).value[0, 0] - y[6:12].mean())
+    assert error <= 1e-5 * np.abs(y[6:12]).mean()

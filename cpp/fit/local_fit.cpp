@@ -13,6 +13,24 @@ namespace {
 constexpr double kAboveUnderflow = 1e30;
 constexpr double kFarAboveUnderflow = 1e285;
 
+/// A polynomial may give an outlier no weight although the kernel does, so outliers must not widen
+/// the tolerance: the size of y counts up to a multiple of its typical size.
+double cap_of(const Sources& sources, size_t column) {
+  constexpr size_t kSample = 63;
+  constexpr double kMultiple = 30;
+  std::vector<double> sizes;
+  const size_t count = std::min(kSample, sources.size());
+  for (size_t k = 0; k < count; ++k) {
+    const double y =
+        sources.values[sampled_row(k, count, sources.size()) * sources.n_values + column];
+    if (y != 0) sizes.push_back(std::abs(y));
+  }
+  if (sizes.empty()) return kInfinity;
+  const auto median = sizes.begin() + static_cast<std::ptrdiff_t>((sizes.size() - 1) / 2);
+  std::ranges::nth_element(sizes, median);
+  return kMultiple * *median;
+}
+
 Request request_for(size_t dims, const FitOptions& options, size_t power) {
   const size_t extra = power == 1 ? 1 : 0;
   Request request{
@@ -40,6 +58,8 @@ LocalFit::Prepared::Prepared(const Sources& sources, const FitOptions& options, 
     }
     if (values.size() <= options.degree) few_values.emplace_back(axis, values);
   }
+  for (size_t c = 0; c < sources.n_values; ++c)
+    y_cap.push_back(options.degree == 0 ? kInfinity : cap_of(sources, c));
   for (size_t k = 1; k <= power; ++k) {
     for (size_t axis = 0; axis < sources.dims(); ++axis) {
       for (size_t term = 0; term < terms.size(); ++term) {
@@ -107,27 +127,33 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
   } else {
     mark_needed(prepared, queries, block, first_target + n_targets > 1, needed);
   }
-  simd::loops().solve({.lanes = block.count,
-                       .stride = stride,
-                       .columns = block.columns,
-                       .n_basis = n_basis_,
-                       .first_rest_row = terms.first_row(1),
-                       .n_rest_terms = terms.size(1),
-                       .products = prepared.products.data(),
-                       .needed = needed,
-                       .moments = block.moments.data(),
-                       .error = block.error.data(),
-                       .floor = block.floor.data(),
-                       .growth = block.growth.data(),
-                       .y_floor = options_.y_floor.data(),
-                       .ridge = options_.ridge > 0 ? options_.ridge * per_constant : 0,
-                       .rtol = options_.rtol,
-                       .first_target = first_target,
-                       .n_targets = n_targets,
-                       .coefficients = coefficients,
-                       .equivalent = equivalent,
-                       .doubt = doubt,
-                       .scratch = doubt + stride});
+  const double trim =
+      !options_.trim ? -kInfinity : (*options_.trim > 0 ? *options_.trim * per_constant : 0);
+  const double least = kAboveUnderflow * block.underflow[0];
+  const bool is_sure =
+      simd::loops().solve({.lanes = block.count,
+                           .stride = stride,
+                           .columns = block.columns,
+                           .n_basis = n_basis_,
+                           .first_rest_row = terms.first_row(1),
+                           .n_rest_terms = terms.size(1),
+                           .products = prepared.products.data(),
+                           .needed = needed,
+                           .moments = block.moments.data(),
+                           .error = block.error.data(),
+                           .floor = block.floor.data(),
+                           .growth = block.growth.data(),
+                           .y_floor = options_.y_floor.data(),
+                           .y_cap = prepared.y_cap.data(),
+                           .ridge = options_.ridge > 0 ? options_.ridge * per_constant : 0,
+                           .rtol = options_.rtol,
+                           .least_mass = std::max(trim, least),
+                           .first_target = first_target,
+                           .n_targets = n_targets,
+                           .coefficients = coefficients,
+                           .equivalent = equivalent,
+                           .doubt = doubt,
+                           .scratch = doubt + stride});
 
   // The direct sum scales its weights, so far from the data it sees values that underflow here.
   for (size_t c = 1; block.underflow[0] > 0 && c < block.columns; ++c) {
@@ -138,29 +164,18 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
   }
 
   Solved solved{coefficients, equivalent, {}};
+  solved.outcome.fill(static_cast<std::int8_t>(options_.degree));
+  if (is_sure && block.underflow[0] == 0) return solved;
   const double* mass = block.sums(0);
   const double* error = block.errors(0);
-  const double trim =
-      !options_.trim ? -kInfinity : (*options_.trim > 0 ? *options_.trim * per_constant : 0);
-  const double least = kAboveUnderflow * block.underflow[0];
-  const double rtol = options_.rtol;
-  const auto degree = static_cast<std::int8_t>(options_.degree);
-  const auto is_sound = [&](size_t lane) {
-    return mass[lane] > least && error[lane] <= rtol * mass[lane];
-  };
-  solved.outcome.fill(degree);
-  const auto unusual = [&](size_t lane) {
-    return doubt[lane] + (mass[lane] - error[lane] > std::max(trim, least) ? 0.0 : 1.0) +
-           (error[lane] <= rtol * mass[lane] ? 0.0 : 1.0);
-  };
-  if (sum_of(block.count, unusual) == 0) return solved;
   for (size_t lane = 0; lane < block.count; ++lane) {
     std::int8_t& outcome = solved.outcome[lane];
     if (mass[lane] == 0 && error[lane] == 0 && is_compact(sources_.kernel)) {
       outcome = options_.trim ? kTrimmed : kEmpty;
-    } else if (is_sound(lane) && mass[lane] + error[lane] < trim) {
+    } else if (mass[lane] > least && mass[lane] + error[lane] < trim &&
+               error[lane] <= options_.rtol * mass[lane]) {
       outcome = kTrimmed;
-    } else if (unusual(lane) != 0) {
+    } else if (doubt[lane] != 0) {
       outcome = kDoubtful;
       block.missed.push_back(block.ids[lane]);
     }

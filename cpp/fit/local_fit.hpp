@@ -77,6 +77,7 @@ class LocalFit {
     std::array<std::vector<size_t>, 2> raised;
     /// The axes that have no more distinct values than the degree, with those values.
     std::vector<std::pair<size_t, std::vector<double>>> few_values;
+    std::vector<double> y_cap;
   };
 
   [[nodiscard]] const Prepared& prepared(size_t power) const;

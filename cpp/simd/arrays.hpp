@@ -26,8 +26,7 @@ inline bool copy_and_bound(const double* in, size_t count, size_t period, double
       probes = fma(x, 0.0, probes);
     }
   }
-  double probe = 0;
-  for (const Batch& part : probes.part) probe += xsimd::reduce_add(part);
+  double probe = total(probes);
   for (size_t k = 0; i + k < count; ++k) {
     const double x = out[i + k] = in[i + k];
     low[k] = x < low[k] ? x : low[k];

@@ -2,6 +2,7 @@
 
 /// Vectors for the loops. Like every header that only loops.cpp includes, it has internal linkage.
 
+#include <type_traits>
 #include <utility>
 #include <xsimd/xsimd.hpp>
 
@@ -32,6 +33,15 @@ template <size_t Count, class Body>
 KERNFIT_INLINE void unrolled(Body body) {
   [&]<size_t... K>(std::index_sequence<K...>)
       KERNFIT_LAMBDA_INLINE { (body(K), ...); }(std::make_index_sequence<Count>{});
+}
+
+/// Calls `body` with `count` as a constant where it is small, since loops over it then unroll.
+template <class Body>
+void with_small_constant(size_t count, Body body) {
+  if (count == 1) return body(std::integral_constant<size_t, 1>{});
+  if (count == 2) return body(std::integral_constant<size_t, 2>{});
+  if (count == 3) return body(std::integral_constant<size_t, 3>{});
+  body(count);
 }
 
 /// Several vectors worked on together, which hides the latency of each operation.
@@ -126,6 +136,10 @@ KERNFIT_INLINE Vectors<Count> horner(const Vectors<Count>& x, const double (&coe
 }
 
 using Lanes = Vectors<4>;
+
+KERNFIT_INLINE double total(const Lanes& x) {
+  return xsimd::reduce_add((x.part[0] + x.part[1]) + (x.part[2] + x.part[3]));
+}
 
 }  // namespace
 }  // namespace kernfit::simd

@@ -9,14 +9,6 @@
 namespace kernfit::simd {
 namespace {
 
-/// Calls `body` with `count` as a constant where it is small, since loops over it then unroll.
-template <class Body>
-void with_small_constant(size_t count, Body body) {
-  if (count == 1) return body(std::integral_constant<size_t, 1>{});
-  if (count == 2) return body(std::integral_constant<size_t, 2>{});
-  body(count);
-}
-
 inline void locate(const Frame& frame, const double* rows, Located& located) {
   const size_t count = located.count;
   for (size_t axis = 0; axis < frame.dims; ++axis) {

@@ -115,7 +115,9 @@ struct Solve {
   const double* floor;
   const double* growth;
   const double* y_floor;
+  const double* y_cap;  ///< the most that the window's mean |y| may count for
   double ridge, rtol;
+  double least_mass;               ///< a kernel sum that may be no more than this is in doubt
   size_t first_target, n_targets;  ///< the coefficients whose accuracy matters
 
   double* coefficients;  ///< out: [y column][basis]
@@ -155,7 +157,8 @@ struct Loops {
   void (*convolve)(const double* in, size_t step, const double* taps, size_t n_taps, size_t count,
                    double* out);
 
-  void (*solve)(const Solve& solve);
+  /// Returns true if there is no doubt in any lane, spare ones included.
+  bool (*solve)(const Solve& solve);
   /// In place, on `count` values rounded up to kLanes.
   void (*log)(double* values, size_t count);
   /// Copies values and widens low and high, which repeat with `period`, a multiple of kLanes.

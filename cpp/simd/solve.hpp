@@ -7,15 +7,16 @@
 namespace kernfit::simd {
 namespace {
 
-/// One group of queries' equations, factored as L D L'.
+/// One group of queries' equations, factored as L D L'. `Size` is size_t, or a small constant.
+template <class Size>
 class Equations {
  public:
-  Equations(const Solve& task, size_t lane) : task_(task), lane_(lane), size_(task.n_basis) {
+  Equations(const Solve& task, size_t lane, Size size) : task_(task), lane_(lane), size_(size) {
     factor();
   }
 
-  /// Writes the coefficients and the doubt.
-  void solve() {
+  /// Writes the coefficients and the doubt, and returns the latter.
+  KERNFIT_INLINE Lanes solve() {
     for (size_t column = 1; column < task_.columns; ++column) {
       const size_t row = task_.first_rest_row + (column - 1) * task_.n_rest_terms;
       substitute([&](size_t a) { return at(task_.moments, row + a); });
@@ -35,7 +36,12 @@ class Equations {
     }
     for (size_t k = task_.n_targets; k-- > 0;) check(task_.first_target + k);
     for (size_t a = 0; a < size_; ++a) work(a).store(task_.equivalent + a * task_.stride + lane_);
+    const Lanes mass = at(task_.moments, 0);
+    const Lanes error = at(task_.error, 0);
+    doubt_ = doubt_ + (1.0 - if_above(mass - error, task_.least_mass, 1.0)) +
+             unless_at_most(error, mass * task_.rtol, 1.0);
     doubt_.store(task_.doubt + lane_);
+    return doubt_;
   }
 
  private:
@@ -59,7 +65,7 @@ class Equations {
     return task_.coefficients + ((column - 1) * size_ + a) * task_.stride + lane_;
   }
 
-  void factor() {
+  KERNFIT_INLINE void factor() {
     for (size_t a = 0; a < size_; ++a) {
       Lanes diagonal = at(task_.moments, task_.products[a * size_ + a]);
       if (a == 0) diagonal = diagonal + task_.ridge;
@@ -97,7 +103,7 @@ class Equations {
   }
 
   /// With g the target's row of the inverse, the error is at most |g|'(dy + dM |beta|).
-  void check(size_t target) {
+  KERNFIT_INLINE void check(size_t target) {
     substitute([&](size_t a) { return Lanes::all(a == target ? 1 : 0); });
     double* reach = slot((2 + size_) * size_);
     for (size_t k = 0; k < size_; ++k) {
@@ -120,22 +126,30 @@ class Equations {
       }
       const Lanes error =
           fma(Lanes::load(reach), at(task_.error, column), through_matrix * mass_error);
-      const Lanes scale =
-          max(max(at(task_.floor, column) * per_mass_, abs(Lanes::load(coefficient(column, 0)))),
-              abs(Lanes::load(coefficient(column, target))));
+      const Lanes scale = max(max(min(at(task_.floor, column) * per_mass_, task_.y_cap[column - 1]),
+                                  abs(Lanes::load(coefficient(column, 0)))),
+                              abs(Lanes::load(coefficient(column, target))));
       const Lanes allowed = (scale + task_.y_floor[column - 1]) * tolerance;
       doubt_ = doubt_ + unless_at_most(error, allowed, 1.0);
     }
   }
 
   const Solve& task_;
-  size_t lane_, size_;
+  size_t lane_;
+  Size size_;
   Lanes doubt_ = Lanes::all(0);
   Lanes per_mass_ = Lanes::all(0);
 };
 
-inline void solve(const Solve& task) {
-  for (size_t lane = 0; lane < task.lanes; lane += Lanes::kSize) Equations(task, lane).solve();
+inline bool solve(const Solve& shared_task) {
+  // A copy, which stores through vectors cannot alias.
+  const Solve task = shared_task;
+  Lanes doubts = Lanes::all(0);
+  with_small_constant(task.n_basis, [&](auto size) {
+    for (size_t lane = 0; lane < task.lanes; lane += Lanes::kSize)
+      doubts = doubts + Equations(task, lane, size).solve();
+  });
+  return total(doubts) == 0;
 }
 
 }  // namespace

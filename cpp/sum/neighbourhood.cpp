@@ -108,6 +108,7 @@ std::vector<Row> Neighbourhood::marked_rows(Team& team) {
   std::vector<std::vector<Row>> found(n_chunks);
   std::vector<double> masses(n_chunks * columns);
   team.for_ranges(sources_.size(), grain, real(2 * dims_ + columns), [&](size_t begin, size_t end) {
+    std::vector<Row>& rows = found[begin / grain];
     std::array<std::int32_t, kBatch> places{};
     Buffer<double> values(columns * kBatch);
     for (size_t first = begin; first < end; first += kBatch) {
@@ -116,12 +117,13 @@ std::vector<Row> Neighbourhood::marked_rows(Team& team) {
       for (size_t axis = 0; axis < dims_; ++axis) {
         const double* x = sources_.index->row(first) + axis;
         const auto side = static_cast<std::int32_t>(side_[axis]);
-        for (size_t i = 0; i < count; ++i)
+        for (size_t i = 0; dims_ == 1 && i < count; ++i) places[i] = cell_of(0, x[i]);
+        for (size_t i = 0; dims_ > 1 && i < count; ++i)
           places[i] = places[i] * side + cell_of(axis, x[i * dims_]);
       }
+      const char* is_marked = is_marked_.data();
       for (size_t i = 0; i < count; ++i) {
-        if (is_marked_[static_cast<size_t>(places[i])] != 0)
-          found[begin / grain].push_back(static_cast<Row>(first + i));
+        if (is_marked[places[i]] != 0) rows.push_back(static_cast<Row>(first + i));
       }
       if (columns > 0) sources_.load(nullptr, first, count, values.data(), kBatch);
       for (size_t c = 0; c < columns; ++c)

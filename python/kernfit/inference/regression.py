@@ -118,10 +118,11 @@ def _interval(
         limit = scaled_variance(smoother, queries) * factor[:, None]
         variance = np.where(np.isnan(variance), np.nan, limit[:, None])
         dof = np.full_like(dof, np.inf)
-    se = np.sqrt(variance)
     if request.rng is None:
+        se = np.sqrt(variance, out=variance)
         reach = t_quantile((1 - request.level) / 2, dof)[:, None, None]
     else:
+        se = np.sqrt(variance)
         deviation = np.where(np.isnan(se), np.nan, np.sqrt(drawn))
         tails = band_tails(
             centre, queries, residuals, deviation, request.level, request.codes, request.rng, slopes

@@ -12,6 +12,7 @@ from kernfit.smoother import Smoother
 
 # Noise below this share of the sample's typical residual, and at rounding level, is none.
 NO_NOISE = 1e-6
+LOG_MANY_POINTS = 7.0
 
 
 class Sandwich(NamedTuple):
@@ -36,16 +37,16 @@ def sandwich(
     window, d, c = centre.window, centre.sample.d, centre.y.shape[1]
     sums = fit.variance
     log_peak = np.log(kernels.get(window.kernel)(0.0)) * (d if window.product else min(d, 1))
-    share, points = fit.leverage, fit.log_mass - log_peak
-    np.exp(points, out=points)
+    share, log_points = fit.leverage, fit.log_mass
     if centre.weights is not None:
         local_weight = sums[:, c + 1] / sums[:, c]
-        share, points = share * local_weight, points / local_weight
+        share, log_points = share * local_weight, log_points - np.log(local_weight)
     # In place, as at a million queries each new array costs more than its arithmetic.
     dof = 1 / share
     dof += 1
-    points -= 1
-    np.maximum(np.minimum(dof, points, out=dof), 1, out=dof)
+    # Among more points the cap could not move a quantile by 1e-4, and exponentials are slow.
+    few = np.flatnonzero(~(log_points > LOG_MANY_POINTS + log_peak))
+    dof[few] = np.maximum(np.minimum(dof[few], np.exp(log_points[few] - log_peak) - 1), 1)
 
     sums = sums[:, :c]
     # Tied y in one window, as under censoring, are no evidence that the noise is 0 there.
@@ -59,5 +60,5 @@ def sandwich(
         variance = np.stack(along, axis=1)
     else:
         variance = sums[:, None]
-    variance[unusable[:, None] | np.isinf(variance)] = np.nan
+    np.copyto(variance, np.nan, where=unusable[:, None] | np.isinf(variance))
     return Sandwich(variance, dof, share)

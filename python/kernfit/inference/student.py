@@ -7,8 +7,8 @@ from scipy.special import stdtrit
 
 from kernfit._types import Floats
 
-# The log of a quantile is nearly linear in 1 / dof: this many steps interpolate it to 1e-4.
-STEPS = 256
+# A quantile is smooth in 1 / dof: this many steps interpolate it to 1e-4.
+STEPS = 1024
 # This many numbers stay in the cache between passes.
 BLOCK = 8192
 
@@ -22,13 +22,12 @@ def t_quantile(tail: float, dof: Floats) -> Floats:
         step = np.fmin(place, STEPS, out=place).astype(np.intp)
         place *= slopes.take(step)
         place += intercepts.take(step)
-        np.exp(place, out=place)
     return quantiles
 
 
 @lru_cache(maxsize=16)
 def _table(tail: float) -> tuple[Floats, Floats]:
     with np.errstate(divide="ignore"):
-        logs = np.log(np.abs(stdtrit(STEPS / np.arange(STEPS + 1.0), tail)) + 1e-300)
-    slopes = np.append(np.diff(logs), 0.0)
-    return logs - slopes * np.arange(STEPS + 1), slopes
+        quantiles = np.abs(stdtrit(STEPS / np.arange(STEPS + 1.0), tail))
+    slopes = np.append(np.diff(quantiles), 0.0)
+    return quantiles - slopes * np.arange(STEPS + 1), slopes

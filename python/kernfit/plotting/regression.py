@@ -144,6 +144,9 @@ class RegressionScene(Scene):
             limits = np.array([one.get_ylim() for one in axes])
             for one in axes:
                 one.set_ylim(limits.min(), limits.max())
+            # The panels share their scale, and a label between two of them would overlap one.
+            for one in axes[1:]:
+                one.set_ylabel("")
         return result
 
     def values(self, queries: Rows, *, supported: bool = False) -> Floats:
