@@ -53,6 +53,12 @@ function(add_loops name)
   add_library(loops_${name} OBJECT cpp/simd/loops.cpp)
   target_compile_definitions(loops_${name} PRIVATE KERNFIT_LOOPS=${name}_loops)
   target_compile_options(loops_${name} PRIVATE ${ARGN})
+  if(KERNFIT_SANITIZE MATCHES "address|undefined")
+    # These checks pin every vector temporary in memory, and the loops then take many minutes to
+    # compile. Their loads and stores are still checked.
+    target_compile_options(loops_${name} PRIVATE -fno-sanitize-address-use-after-scope
+                           -fno-sanitize=alignment,bounds,null,object-size,pointer-overflow,vptr)
+  endif()
   target_link_libraries(loops_${name} PRIVATE xsimd)
   target_link_libraries(_core PRIVATE loops_${name})
 endfunction()
