@@ -50,8 +50,8 @@ class Window {
     double level_weight;
   };
 
-  [[nodiscard]] const double* row(size_t k) const { return &table_[k * stride_]; }
-  [[nodiscard]] double* row(size_t k) { return &table_[k * stride_]; }
+  [[nodiscard]] const double* row(size_t k) const { return table_.data() + k * stride_; }
+  [[nodiscard]] double* row(size_t k) { return table_.data() + k * stride_; }
   [[nodiscard]] bool is_shifted() const;
   [[nodiscard]] double stretch_squared(size_t position) const;
   [[nodiscard]] Member member(const simd::Run& run, size_t i) const;
