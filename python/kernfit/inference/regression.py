@@ -120,7 +120,7 @@ def _interval(
         dof = np.full_like(dof, np.inf)
     if request.rng is None:
         se = np.sqrt(variance, out=variance)
-        reach = t_quantile((1 - request.level) / 2, dof)[:, None, None]
+        reach = t_quantile((1 - request.level) / 2, dof, out=dof)[:, None, None]
     else:
         se = np.sqrt(variance)
         deviation = np.where(np.isnan(se), np.nan, np.sqrt(drawn))

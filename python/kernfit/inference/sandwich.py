@@ -50,8 +50,10 @@ def sandwich(
 
     sums = sums[:, :c]
     # Tied y in one window, as under censoring, are no evidence that the noise is 0 there.
-    unusable = sums < share[:, None] * (NO_NOISE * residuals.typical) ** 2
+    least = (NO_NOISE * residuals.typical) ** 2
+    unusable = sums < np.fmax.reduce(share, initial=0.0) * least
     if unusable.any():
+        unusable &= sums < share[:, None] * least
         unusable &= sums <= share[:, None] * (ROUNDING * fit.value / residuals.scale) ** 2
         unusable &= slopes | (residuals.step == 0)
     unusable |= (fit.degree != centre.degree)[:, None]

@@ -13,12 +13,13 @@ STEPS = 1024
 BLOCK = 8192
 
 
-def t_quantile(tail: float, dof: Floats) -> Floats:
+def t_quantile(tail: float, dof: Floats, out: Floats | None = None) -> Floats:
     """The value that t exceeds with probability `tail` < 1/2, for each dof >= 1 (or NaN)."""
     intercepts, slopes = _table(tail)
-    quantiles = STEPS / dof
+    quantiles = np.empty(len(dof)) if out is None else out
     for start in range(0, len(dof), BLOCK):
-        place = quantiles[start : start + BLOCK]
+        block = slice(start, start + BLOCK)
+        place = np.divide(STEPS, dof[block], out=quantiles[block])
         step = np.fmin(place, STEPS, out=place).astype(np.intp)
         place *= slopes.take(step)
         place += intercepts.take(step)
