@@ -16,7 +16,7 @@ BLOCK = 8192
 def t_quantile(tail: float, dof: Floats, out: Floats | None = None) -> Floats:
     """The value that t exceeds with probability `tail` < 1/2, for each dof >= 1 (or NaN)."""
     intercepts, slopes = _table(tail)
-    quantiles = np.empty(len(dof)) if out is None else out
+    quantiles = np.empty(dof.shape) if out is None else out
     for start in range(0, len(dof), BLOCK):
         block = slice(start, start + BLOCK)
         place = np.divide(STEPS, dof[block], out=quantiles[block])
