@@ -11,6 +11,16 @@ from kernfit._engine import Fit, LocalFit, Own, Queries, Sample, Window
 from kernfit._types import Floats
 from kernfit.exceptions import warn_of_windows
 
+# A smoother keeps its variants for this many sets of unseen levels; each holds its own indexes.
+_KEPT_VARIANTS = 4
+
+
+def value_without_data(ridge: float, trim: float | None, fill_value: float | None = None) -> float:
+    """The estimate in an empty or trimmed window, which trimming and the ridge define as 0."""
+    if fill_value is not None:
+        return fill_value
+    return math.nan if trim is None and ridge == 0 else 0.0
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Smoother:
@@ -35,7 +45,11 @@ class Smoother:
 
     @cached_property
     def fit(self) -> LocalFit:
-        """The engine's object."""
+        """The engine's object, for many calls."""
+        return self.new_fit(reused=True)
+
+    def new_fit(self, y_floor: Floats | None = None, *, reused: bool = False) -> LocalFit:
+        """An engine's object that is not kept. The arguments are those of `LocalFit`."""
         return LocalFit(
             self.sample,
             self.window,
@@ -45,13 +59,16 @@ class Smoother:
             ridge=self.ridge,
             trim=self.trim,
             rtol=self.rtol,
-            reused=True,
+            y_floor=y_floor,
+            reused=reused,
         )
 
-    @cached_property
+    @property
     def loo(self) -> Fit:
         """The fit at each observation, made without it."""
-        return self.fit.at(Own(leave_out=True))
+        if not self._loo:
+            self._loo.append(self.fit.at(Own(leave_out=True)))
+        return self._loo[0]
 
     @cached_property
     def loo_residuals(self) -> Floats:
@@ -63,10 +80,24 @@ class Smoother:
         return dataclasses.replace(self, **changes)
 
     def with_level_weights(self, tables: tuple[Floats, ...]) -> "Smoother":
-        """This smoother with rows for unseen levels in its tables; itself if none are given."""
+        """This smoother with rows for unseen levels in its tables; itself if none are given.
+
+        The latest few are kept, so a level that comes again costs no pass over the observations.
+        """
         if not tables:
             return self
-        return self.with_(window=self.window._replace(level_weights=tables))
+        pairs = list(zip(tables, self.window.level_weights, strict=True))
+        if not all(np.array_equal(new[: len(old)], old) for new, old in pairs):
+            return self.with_(window=self.window._replace(level_weights=tables))
+        key = tuple(new[len(old) :].tobytes() for new, old in pairs)
+        variant = self._variants.pop(key, None)
+        if variant is None:
+            variant = self.with_(window=self.window._replace(level_weights=tables))
+            vars(variant)["_loo"] = self._loo
+        self._variants[key] = variant
+        for stale in list(self._variants)[:-_KEPT_VARIANTS]:
+            self._variants.pop(stale, None)
+        return variant
 
     def predict(self, queries: Queries, fill_value: float | None = None) -> Floats:
         """The values that users see, (m, c), with at most one warning."""
@@ -77,14 +108,14 @@ class Smoother:
         is_whole = fit.degree.min(initial=self.degree) == self.degree
         if is_whole or (self.ridge > 0 and self.trim is None):
             return fit.value
-        fit.value[fit.degree < 0] = self._gap if fill_value is None else fill_value
+        fit.value[fit.degree < 0] = value_without_data(self.ridge, self.trim, fill_value)
         self.report(fit, "NaN" if fill_value is None else None)
         return fit.value
 
     def slopes(self, queries: Queries) -> Floats:
         """The slopes that users see, (m, d, c), with at most one warning."""
         fit = self.fit.at(queries, slopes=True)
-        fit.slope[fit.degree < 0] = self._gap
+        fit.slope[fit.degree < 0] = value_without_data(self.ridge, self.trim)
         self.report(fit, "NaN", slopes=True)
         return fit.slope
 
@@ -94,7 +125,7 @@ class Smoother:
         `if_empty` says what an empty window gave. It is None if the user chose that value.
         """
         is_empty = fit.degree < 0
-        is_unasked = if_empty is not None and math.isnan(self._gap)
+        is_unasked = if_empty is not None and math.isnan(value_without_data(self.ridge, self.trim))
         no_slope = np.isnan(fit.slope).any(axis=(1, 2)) & ~is_empty if slopes else False
         warn_of_windows(
             len(fit.degree),
@@ -105,7 +136,12 @@ class Smoother:
             if_empty=if_empty or "",
         )
 
-    @property
-    def _gap(self) -> float:
-        """The estimate without data, which trimming and the ridge define as 0."""
-        return math.nan if self.trim is None and self.ridge == 0 else 0.0
+    @cached_property
+    def _loo(self) -> list[Fit]:
+        """Holds `loo` once it is known. Variants share it: no observation has an unseen level."""
+        return []
+
+    @cached_property
+    def _variants(self) -> dict[tuple[bytes, ...], "Smoother"]:
+        """By the rows for unseen levels, with the latest used last."""
+        return {}
