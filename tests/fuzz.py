@@ -177,7 +177,7 @@ def try_sums(rng, engine, rtol, threads):
         case = replace(case, stretch=10 ** rng.uniform(-1, 1, case.n))
     case = with_suspects(case, engine, lambda: case.sums(rtol=rtol).at(case.queries))
     if task == "log":
-        case = replace(case, values=np.abs(case.values))
+        case = replace(case, values=np.abs(case.values[:, :1]))
         got = case.sums(threads, rtol=rtol).log_at(case.queries)
         return case, task, TrueSums(case).log_faults(got, rtol)
     options = {}

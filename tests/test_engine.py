@@ -62,7 +62,7 @@ def test_tail_sums(kernel):
 @each_window
 def test_log_sums_do_not_underflow(kernel, d, product):
     case = make(kernel, d, product)
-    case = replace(case, values=np.abs(case.values), queries=Rows(case.queries.points**5))
+    case = replace(case, values=np.abs(case.values[:, :1]), queries=Rows(case.queries.points**5))
     truth = TrueSums(case)
     assert_everywhere(lambda: truth.log_faults(case.sums().log_at(case.queries), 1e-9))
 
@@ -270,3 +270,9 @@ def test_an_outlier_that_the_polynomial_ignores_does_not_widen_the_tolerance(eng
     fit = LocalFit(Sample(x), Window(np.ones(1)), y[:, None], degree=2, rtol=1e-6)
     error = abs(fit.at(Rows(x[6:7])).value[0, 0] - y[6:12].mean())
     assert error <= 1e-5 * np.abs(y[6:12]).mean()
+
+
+def test_log_sums_take_one_column():
+    case = make("gaussian", 1)
+    with pytest.raises(ValueError, match="one column"):
+        case.sums().log_at(case.queries)

@@ -86,6 +86,7 @@ class Search {
       bound_tail();
     }
     tile_.recentre();
+    if (!is_compact(kernel_) && points_.sources().leads_with_weights) cover_far_mass();
     take_(block_);
   }
 
@@ -227,10 +228,15 @@ class Search {
   /// Bounds what is still out of reach, and looks further for the columns where that is too much.
   bool reach_further() {
     std::fill_n(tail(), columns_, 0.0);
+    // Beyond the reach, the highest moment grows as this power of the depth.
+    const double power = order_ / (kernel_.family == Family::gaussian ? 2 : 1);
+    const double reach_depth = depth_at(kernel_, reach_squared_);
     for (const auto& [node, gap_squared] : frontier_.waiting()) {
       const double depth = depth_at(kernel_, gap_squared);
       if (depth >= kUnderflowDepth) continue;
-      const double weight = std::exp(-depth);
+      const double gain =
+          depth > reach_depth && power > 0 ? power * std::log(depth / reach_depth) : 0;
+      const double weight = std::exp(gain - depth);
       for (size_t c = 0; c < columns_; ++c) tail()[c] += weight * points_.mass(node)[c];
     }
     // A slope is at most the weight times the distance.
@@ -285,6 +291,19 @@ class Search {
         block_.errors(c)[lane] = rest + rounding * block_.floors(c)[lane];
     }
     set_growth(typical_distance(extra_depth()));
+  }
+
+  /// Heavy weights far from the queries make moments, and their roundings, larger than is typical.
+  void cover_far_mass() {
+    const double* floors = block_.floors(0);
+    for (size_t term = 1; term < block_.growth.size(); ++term) {
+      const double* moments = block_.sums(0) + term * block_.stride;
+      double& growth = block_.growth[term];
+      for (size_t lane = 0; lane < block_.count; ++lane) {
+        if (std::abs(moments[lane]) > growth * floors[lane] && floors[lane] > 0)
+          growth = std::abs(moments[lane]) / floors[lane];
+      }
+    }
   }
 
   void bound_edge() {

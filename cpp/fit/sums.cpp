@@ -1,6 +1,7 @@
 #include "fit/sums.hpp"
 
 #include <cmath>
+#include <stdexcept>
 
 #include "simd/dispatch.hpp"
 
@@ -111,19 +112,17 @@ void Sums::plain(const Queries& queries, std::optional<double> atol, double* out
 }
 
 void Sums::log(const Queries& queries, double* out, Team& team) const {
-  const size_t n_columns = columns();
+  // The direct sum scales all columns alike, so a second could underflow beside the first.
+  if (columns() != 1) throw std::invalid_argument("log sums take one column of values");
   const auto take = [&](Block& block) {
     check(block, 0, false);
-    for (size_t c = 0; c < n_columns; ++c) {
-      double* sums = block.sums(c);
-      simd::loops().log(sums, block.count);
-      for (size_t lane = 0; lane < block.count; ++lane)
-        out[block.ids[lane] * n_columns + c] = sums[lane] + log_factor_;
-    }
+    double* sums = block.sums(0);
+    simd::loops().log(sums, block.count);
+    for (size_t lane = 0; lane < block.count; ++lane)
+      out[block.ids[lane]] = sums[lane] + log_factor_;
   };
   const auto write = [&](Row query, const std::vector<double>& sums, double log_scale) {
-    for (size_t c = 0; c < n_columns; ++c)
-      out[query * n_columns + c] = std::log(sums[c]) + log_scale;
+    out[query] = std::log(sums[0]) + log_scale;
   };
   plan_.run(queries, {.take = take, .make_redo = redo_with(write)}, team);
 }

@@ -8,6 +8,15 @@ namespace {
 
 /// A standard error needs far fewer digits than the fit that it describes.
 constexpr double kTolerance = 1e-6;
+/// Squaring weights that nearly cancel magnifies their error, so they are held to this.
+constexpr double kFitTolerance = 1e-9;
+
+std::unique_ptr<LocalFit> tightened(const LocalFit& fit) {
+  if (fit.options().rtol <= kFitTolerance) return nullptr;
+  FitOptions options = fit.options();
+  options.rtol = kFitTolerance;
+  return std::make_unique<LocalFit>(fit.sources(), options);
+}
 
 Sources with_noise(Sources sources, const double* noise, size_t columns, bool is_squared) {
   sources.values = noise;
@@ -22,7 +31,8 @@ Sources with_noise(Sources sources, const double* noise, size_t columns, bool is
 }  // namespace
 
 Variance::Variance(const LocalFit& fit, const double* noise, size_t columns)
-    : fit_(fit),
+    : tight_fit_(tightened(fit)),
+      fit_(tight_fit_ ? *tight_fit_ : fit),
       squared_(
           with_noise(fit.sources(), noise, columns, true),
           {.terms = Terms(fit.sources().dims(), 2 * fit.options().degree, 2 * fit.options().degree),

@@ -20,6 +20,7 @@ class Variance {
  private:
   void finish(Block& block, const double* equivalent, double* out) const;
 
+  std::unique_ptr<LocalFit> tight_fit_;
   const LocalFit& fit_;
   Plan squared_;
   /// The weights beside the noise, for the direct fit.

@@ -9,7 +9,9 @@ namespace {
 /// Roundings then reach the fit magnified by its inverse at most, which keeps them below 1e-9.
 constexpr double kRankThreshold = 1e-7;
 /// A point much lighter than the heaviest does not show in which terms are dependent.
-constexpr double kLeastTwin = 1e-3;
+constexpr double kLeastTwin = 1e-6;
+/// Lighter points count as 0, before their weights lose digits.
+constexpr double kLeastWeight = 1e-300;
 
 }  // namespace
 
@@ -33,7 +35,7 @@ bool WindowFit::fit(Window& window, Row query) {
   // At one of the window's own points the value is identified, and the polynomials are known.
   twin_ = size_;
   for (size_t i = 0; i < size_; ++i) {
-    bool is_twin = roots_[i] > (twin_ < size_ ? roots_[twin_] : kLeastTwin);
+    bool is_twin = weights_[i] > (twin_ < size_ ? weights_[twin_] : kLeastTwin);
     for (size_t axis = 0; is_twin && axis < dims_; ++axis)
       is_twin = window.x(axis)[i] == window.centre()[axis];
     if (is_twin) twin_ = i;
@@ -47,13 +49,15 @@ void WindowFit::factor() {
   const Window& window = *window_;
   const size_t size = size_ = window.size();
   degree_ = full_degree_;
-  roots_.resize(size);
+  // Square roots first, since the product of a kernel weight and a sample weight may underflow.
+  weights_.resize(size);
   for (size_t i = 0; i < size; ++i)
-    roots_[i] = std::sqrt(window.weights()[i]) * std::sqrt(window.values(0)[i]);
-  anchor_ = static_cast<size_t>(std::ranges::max_element(roots_) - roots_.begin());
-  const double largest = roots_[anchor_];
-  for (double& root : roots_) root /= largest;
-  mass_ = dot(roots_.data(), roots_.data(), size);
+    weights_[i] = std::sqrt(window.weights()[i]) * std::sqrt(window.values(0)[i]);
+  anchor_ = static_cast<size_t>(std::ranges::max_element(weights_) - weights_.begin());
+  const double largest = weights_[anchor_];
+  for (double& weight : weights_) weight = square(weight / largest);
+  for (double& weight : weights_) weight = weight < kLeastWeight ? 0 : weight;
+  mass_ = absolute_sum(weights_.data(), size);
   log_mass_ = std::log(mass_) + 2 * std::log(largest) + window.log_scale() +
               window.sources().kernel.log_constant;
 
@@ -65,27 +69,26 @@ void WindowFit::factor() {
     for (size_t i = 0; i < size; ++i) z[i] = x[i] - x[anchor_];
     const auto [low, high] = range_of(z, size);
     const double unit = high > low ? high - low : window.sources().bandwidth[axis];
-    const double mean =
-        sum_of(size, [&](size_t i) { return square(roots_[i]) * (z[i] / unit); }) / mass_;
+    const double mean = sum_of(size, [&](size_t i) { return weights_[i] * (z[i] / unit); }) / mass_;
     for (size_t i = 0; i < size; ++i) z[i] = z[i] / unit - mean;
     query_[axis] = (window.centre()[axis] - x[anchor_]) / unit - mean;
     scales_[axis] = window.sources().bandwidth[axis] / unit;
   }
   matrix_.resize(basis_.size() * size);
-  std::ranges::copy(roots_, matrix_.begin());
+  for (size_t i = 0; i < size; ++i) matrix_[i] = weights_[i] > 0 ? 1 : 0;
   for (size_t term = 1; term < basis_.size(); ++term) {
     const double* parent = &matrix_[basis_.parents()[term] * size];
     const double* z = &z_[basis_.axes()[term] * size];
     for (size_t i = 0; i < size; ++i) matrix_[term * size + i] = parent[i] * z[i];
   }
-  orthogonal_.factor(matrix_.data(), size, basis_.size(), kRankThreshold);
+  orthogonal_.factor(matrix_.data(), weights_, basis_.size(), kRankThreshold);
 }
 
 bool WindowFit::at_query(size_t target, std::vector<double>& out) {
   const size_t count = n_basis();
   out.resize(count);
   if (target == 0 && twin_ < size_) {
-    for (size_t k = 0; k < count; ++k) out[k] = matrix_[k * size_ + twin_] / roots_[twin_];
+    for (size_t k = 0; k < count; ++k) out[k] = matrix_[k * size_ + twin_];
     return true;
   }
   basis_.evaluate(query_.data(), count, out.data());
@@ -138,7 +141,7 @@ const double* WindowFit::smoother(size_t target) {
   for (size_t k = 0; k < at.size(); ++k) {
     for (size_t i = 0; i < size_; ++i) smoother_[i] += at[k] * matrix_[k * size_ + i];
   }
-  for (size_t i = 0; i < size_; ++i) smoother_[i] *= roots_[i] * shrink_;
+  for (size_t i = 0; i < size_; ++i) smoother_[i] *= weights_[i] * shrink_;
   return smoother_.data();
 }
 
@@ -146,7 +149,7 @@ double WindowFit::value(size_t column) {
   const auto y = [&](size_t i) { return window_->values(column)[i] / window_->values(0)[i]; };
   const double centre = y(anchor_);
   residuals_.resize(size_);
-  for (size_t i = 0; i < size_; ++i) residuals_[i] = roots_[i] * (y(i) - centre);
+  for (size_t i = 0; i < size_; ++i) residuals_[i] = weights_[i] > 0 ? y(i) - centre : 0;
   amounts_.resize(at_value_.size());
   orthogonal_.project(residuals_.data(), amounts_.size(), amounts_.data());
   mean_ = centre + dot(amounts_.data(), at_value_.data(), amounts_.size());
@@ -169,7 +172,7 @@ double WindowFit::response(size_t axis, int power) {
   const double through_residuals = sum_of(size_, [&](size_t i) {
     const double change = (x[i] - x[anchor_]) * window_->sources().inverse[axis] *
                           (power == 1 ? 1 : u[i] + u[anchor_]);
-    return roots_[i] > 0 ? weights[i] * change * (residuals_[i] / roots_[i]) : 0;
+    return weights[i] * change * residuals_[i];
   });
   const double through_ridge =
       ridge_ == 0 ? 0 : (1 - shrink_) * mean_ * sum_of(size_, [&](size_t i) {

@@ -48,7 +48,7 @@ class WindowFit {
   size_t size_ = 0, anchor_ = 0, twin_ = 0;
   double mass_ = 0, log_mass_ = 0, shrink_ = 1, mean_ = 0;
   Orthogonal orthogonal_;
-  std::vector<double> roots_, z_, scales_, query_, matrix_, at_value_, at_other_, amounts_,
+  std::vector<double> weights_, z_, scales_, query_, matrix_, at_value_, at_other_, amounts_,
       residuals_, smoother_;
 };
 

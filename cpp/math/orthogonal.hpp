@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "math/reduce.hpp"
@@ -7,11 +8,14 @@
 namespace kernfit {
 
 /// Gram-Schmidt, done twice, on the columns of a matrix: the stable way to least squares here.
+///
+/// Weights stay in the inner product, not in the rows. Equal rows then round alike, so that their
+/// differences in a target cannot pass for a direction that only far lighter rows support.
 class Orthogonal {
  public:
-  /// Overwrites the columns (each `rows` long, one after another) with orthonormal ones. A column
-  /// of which less than `threshold` remains is dependent, and becomes zero.
-  void factor(double* columns, size_t rows, size_t count, double threshold);
+  /// Overwrites the columns (one after another, an entry per weight) with orthonormal ones. A
+  /// column of which less than `threshold` remains is dependent, and becomes zero.
+  void factor(double* columns, std::span<const double> weights, size_t count, double threshold);
 
   /// The length of what remained of a column, and of the column itself.
   [[nodiscard]] double remainder(size_t column) const { return remainders_[column]; }
@@ -30,7 +34,7 @@ class Orthogonal {
  private:
   const double* columns_ = nullptr;
   size_t rows_ = 0, count_ = 0;
-  std::vector<double> parts_, remainders_, lengths_;
+  std::vector<double> weighted_, parts_, remainders_, lengths_;
   std::vector<char> dependent_;
 };
 

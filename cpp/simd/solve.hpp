@@ -22,7 +22,8 @@ class Equations {
       substitute([&](size_t a) { return at(task_.moments, row + a); });
       for (size_t a = 0; a < size_; ++a) work(a).store(coefficient(column, a));
     }
-    // The window's mean |y| stands for sum |l y|, unless the fit nearly passes through its points.
+    // Beside the fit itself, what cancels in the window's mean of y stands for sum |l y|; unless
+    // the fit nearly passes through its points.
     per_mass_ = Lanes::load(inverse_pivot(0));
     if (size_ > 1) {
       Lanes leverage = per_mass_;
@@ -53,6 +54,7 @@ class Equations {
   /// The multiples of rtol that a fitted value, and a slope per bandwidth, may be off by.
   static constexpr double kValueSlack = 8;
   static constexpr double kSlopeSlack = 80;
+  static constexpr double kLeverageSlack = 10;
 
   [[nodiscard]] Lanes at(const double* rows, size_t row) const {
     return Lanes::load(rows + row * task_.stride + lane_);
@@ -118,6 +120,14 @@ class Equations {
     // The weights themselves must be right, whatever y is.
     const Lanes weights_error = Lanes::load(reach) * mass_error;
     doubt_ = doubt_ + unless_at_most(weights_error, tolerance, 1.0);
+    if (size_ > 1) {
+      // So must the target's own entry of the inverse, which is the leverage of a value.
+      Lanes own_error = Lanes::all(0);
+      for (size_t b = 0; b < size_; ++b)
+        own_error = fma(abs(work(b)), Lanes::load(reach + b * Lanes::kSize), own_error);
+      doubt_ = doubt_ + unless_at_most(own_error * mass_error,
+                                       work(target) * (kLeverageSlack * tolerance), 1.0);
+    }
     for (size_t column = 1; column < task_.columns; ++column) {
       Lanes through_matrix = Lanes::all(0);
       for (size_t b = 0; b < size_; ++b) {
@@ -126,9 +136,11 @@ class Equations {
       }
       const Lanes error =
           fma(Lanes::load(reach), at(task_.error, column), through_matrix * mass_error);
-      const Lanes scale = max(max(min(at(task_.floor, column) * per_mass_, task_.y_cap[column - 1]),
-                                  abs(Lanes::load(coefficient(column, 0)))),
-                              abs(Lanes::load(coefficient(column, target))));
+      const Lanes sum = at(task_.moments, task_.first_rest_row + (column - 1) * task_.n_rest_terms);
+      const Lanes cancelled = (at(task_.floor, column) - abs(sum)) * per_mass_;
+      const Lanes scale = max(
+          max(min(cancelled, task_.y_cap[column - 1]), abs(Lanes::load(coefficient(column, 0)))),
+          abs(Lanes::load(coefficient(column, target))));
       const Lanes allowed = (scale + task_.y_floor[column - 1]) * tolerance;
       doubt_ = doubt_ + unless_at_most(error, allowed, 1.0);
     }

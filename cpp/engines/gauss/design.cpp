@@ -149,7 +149,7 @@ void Design::make_gathering() {
     }
   }
   Orthogonal least_squares;
-  least_squares.factor(matrix.data(), rows, width, 0);
+  least_squares.factor(matrix.data(), std::vector<double>(rows, 1), width, 0);
 
   // The fit is linear, so each power's coefficients solve for that power of the targets.
   gathering_.resize((order_ + 1) * shape_.powers * kMaxWindowWidth);

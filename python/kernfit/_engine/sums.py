@@ -14,7 +14,7 @@ Variant = Literal["plain", "slope", "tail"]
 
 def exponents(n_columns: int, order: int) -> Ints:
     """The multi-indices a with |a| <= order, as (terms, d) in the core's order: by total degree."""
-    return np.array(_core.exponents(n_columns, order)).reshape(-1, n_columns)
+    return np.array(_core.exponents(n_columns, order), dtype=np.intp)
 
 
 class Sums:
@@ -55,7 +55,7 @@ class Sums:
         return self._sums.run(queries, lambda sums, at: (sums.plain(at, atol),))[0]
 
     def log_at(self, queries: Queries) -> Floats:
-        """The logs of sums of values that are not negative, as (m, c). Ignores `atol`."""
+        """The logs of sums of one column of values, none negative, as (m, 1). Ignores `atol`."""
         return self._sums.run(queries, lambda sums, at: (sums.log(at),))[0]
 
     def moments(self, queries: Queries) -> tuple[Floats, Floats]:
