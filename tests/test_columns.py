@@ -217,3 +217,16 @@ def test_both_readers_of_a_csv_file_give_the_same_model():
     frames = pd.read_csv(io.StringIO(text)), pl.read_csv(io.StringIO(text))
     first, second = (KernelRegression([9, 0.2, 0.4]).fit(frame, Y) for frame in frames)
     assert_allclose(first.predict(frames[1]), second.predict(frames[0]), rtol=1e-12)
+
+
+@pytest.mark.parametrize("mark", [";", "\t"])
+def test_a_file_read_with_the_wrong_separator_is_refused(mark):
+    # pandas takes all but the last decimals for an index, which leaves a column of plain numbers.
+    frame = pd.read_csv(io.StringIO("a;b;c\n1;2;3,5\n4;5;6,25\n".replace(";", mark)))
+    with pytest.raises(ValueError, match="read the file with its own separator"):
+        read_table(frame)
+
+
+def test_an_empty_column_is_blamed_and_not_the_rows():
+    with pytest.raises(ValueError, match=r"'notes' has 2 missing .* drop or fill the column"):
+        read_table({"x": [1, 2], "notes": [np.nan, np.nan]}).require_finite()

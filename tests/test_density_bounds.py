@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kernfit import Grid, KernelDensity, _mirror, kernels, reference
+from kernfit import Grid, KernelDensity, kernels, reference
 
 
 def uniform(*shape, seed=0):
@@ -104,8 +104,8 @@ def test_adaptive_with_a_lone_row_of_tiny_weight():
 
 
 def test_images_in_pieces(monkeypatch):
-    monkeypatch.setattr(_mirror, "MAX_IMAGES", 100)
-    monkeypatch.setattr(_mirror, "_LEFT_OUT_ROWS", 2)
+    monkeypatch.setattr("kernfit._mirror.reflection.MAX_IMAGES", 100)
+    monkeypatch.setattr("kernfit._mirror.sums._LEFT_OUT_ROWS", 2)
     for m in (3, 30):
         assert_matches_reference(uniform(60), uniform(m, seed=1), bandwidth=1.1, bounds=(0, 1))
     assert_matches_reference(uniform(40, 2), uniform(5, 2), bandwidth=0.003, bounds=[(0, 1)] * 2)

@@ -231,9 +231,10 @@ def _is_missing(cell: Any) -> bool:
 def _refuse_rows(bad: Bools, title: str, what: str = "missing (NaN or null)") -> None:
     if bad.any():
         count = int(np.count_nonzero(bad))
+        fix = "drop or fill the column" if count == len(bad) > 1 else "drop or fill those rows"
         raise ValueError(
             f"{title} has {count} {what} value{'s' * (count > 1)}, the first in row "
-            f"{bad.argmax()}; drop or fill those rows"
+            f"{bad.argmax()}; {fix}"
         )
 
 

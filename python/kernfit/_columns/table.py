@@ -79,24 +79,8 @@ class Table:
         return table
 
     def position(self, key: Any, argument: str) -> int:
-        """The place of the column that the user's `argument` calls `key`, a name or an index."""
-        labels = self.labels
-        is_index = isinstance(key, Integral) and not isinstance(key, bool)
-        index = int(key) % len(labels) if is_index and -len(labels) <= key < len(labels) else None
-        if self.named and (is_index or isinstance(key, str)) and key in labels:
-            if index not in (None, labels.index(key)):
-                raise ValueError(
-                    f"{argument} has {key!r}, which is the name of one column of {self.name} and "
-                    "the index of another; give the columns text names"
-                )
-            return labels.index(key)
-        if index is None:
-            known = f"one of {_listed(labels)}, or " if self.named else ""
-            raise ValueError(
-                f"{argument} has {key!r}, which is no column of {self.name}; "
-                f"pass {known}an index from 0 to {len(labels) - 1}"
-            )
-        return index
+        """`Header.position`, in this table."""
+        return self.header.position(key, argument, self.name)
 
     def require_finite(self) -> None:
         """Refuse the first column that has missing or infinite values."""
@@ -109,6 +93,34 @@ class Header(NamedTuple):
 
     labels: tuple[Label, ...]
     named: bool
+
+    def position(self, key: Any, argument: str, name: str = "X") -> int:
+        """The place of the column that the user's `argument` calls `key`, a name or an index."""
+        labels = self.labels
+        is_index = isinstance(key, Integral) and not isinstance(key, bool)
+        index = int(key) % len(labels) if is_index and -len(labels) <= key < len(labels) else None
+        if self.named and (is_index or isinstance(key, str)) and key in labels:
+            if index not in (None, labels.index(key)):
+                raise ValueError(
+                    f"{argument} has {key!r}, which is the name of one column of {name} and "
+                    "the index of another; give the columns text names"
+                )
+            return labels.index(key)
+        if index is None:
+            known = f"one of {_listed(labels)}, or " if self.named else ""
+            raise ValueError(
+                f"{argument} has {key!r}, which is no column of {name}; "
+                f"pass {known}an index from 0 to {len(labels) - 1}"
+            )
+        return index
+
+    def positions(self, columns: Any, argument: str) -> tuple[int, ...]:
+        """The places of one column, or of a list of different ones."""
+        keys = list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
+        positions = tuple(self.position(key, argument) for key in keys)
+        if not positions or len(set(positions)) < len(positions):
+            raise ValueError(f"{argument} is {columns!r}; pass at least one column, and none twice")
+        return positions
 
     def align(self, data: Any, name: str = "X") -> Table:
         """`data` with these columns in this order: by name if both have names, else by position.
@@ -227,6 +239,11 @@ def _from_mapping(data: Mapping[Any, Any], name: str) -> Table:
 
 def _with_names(name: str, sources: list[Any], names: list[Any]) -> Table:
     labels = tuple(int(label) if isinstance(label, Integral) else str(label) for label in names)
+    if len(labels) == 1 and any(str(labels[0]).count(mark) > 1 for mark in ";\t"):
+        raise ValueError(
+            f"{name} has the one column {labels[0]!r}, which looks like a whole header line; "
+            "read the file with its own separator, or rename the column"
+        )
     return Table(name, sources, labels, named=labels != tuple(range(len(labels))), keyed=True)
 
 

@@ -13,16 +13,21 @@ import numpy as np
 
 from kernfit import kernels
 from kernfit._engine import Own, Queries, Sample, Sums, Window, count
-from kernfit._mirror import log_peak, reach_of, restrict
-from kernfit._types import Floats
+from kernfit._geometry import log_peak, reach_of, restrict, subset
+from kernfit._types import Bools, Floats
 from kernfit.dask.data import Asked, Block, Data, Part, box_of
-from kernfit.dask.partitions import Task, combined, compute, task
+from kernfit.dask.partitions import FAN_IN, Task, combined, compute, constant, task
+from kernfit.grid import Grid
+
+# Wide rows are worked out for this many queries at a time, which bounds the temporaries.
+QUERIES_AT_ONCE = 2**14
 
 
 class Summand(NamedTuple):
     """Something that adds over blocks, as a row of numbers per query."""
 
-    compute: Callable[[Sample, Window, Block, Queries], Floats]
+    build: Callable[[Sample, Window, Block], Callable[[Queries], Floats]]
+    """For one block, the function from queries to their rows."""
     add: Callable[[Floats, Floats], Floats]
     zero: Floats
     """The row of a query that no observation reaches."""
@@ -36,7 +41,7 @@ def add_up(
     What is skipped is at most exp(log_tolerance) of each query's absolute sums.
     """
     options = {"totals": data.totals, "log_tolerance": log_tolerance, "leave_out": asked.leave_out}
-    witnesses = data.witnesses if len(data.extents) > 1 else None
+    witnesses = constant(data.witnesses) if len(data.extents) > 1 else None
     surroundings = compute(
         [
             task(_surroundings, asked.parts[i], witnesses, window=window, **options)
@@ -45,21 +50,25 @@ def add_up(
     )
     totals = {}
     for i, (box, reach) in zip(asked.filled, surroundings, strict=True):
+        distances = reach * window.bandwidth
+        near = in_reach(data, box, distances)
+        # Several results wait to be added. If they outweigh the blocks, hold those instead.
+        size = asked.lengths[i] * len(summand.zero)
+        step = FAN_IN if all(data.block_size(j) <= size for j in near) else 1
         terms = [
             task(
-                _pair,
-                data.blocks[j],
+                _over_blocks,
                 asked.parts[i],
+                *(data.blocks[j] for j in group),
+                regions=[widened(data.extents[j].box, distances) for j in group],
+                own=[Own(leave_out=asked.leave_out) if asked.own and i == j else None for j in group],
                 summand=summand,
                 window=window,
-                region=widened(data.extents[j].box, reach * window.bandwidth),
-                own=Own(leave_out=asked.leave_out) if asked.own and i == j else None,
                 n_threads=data.n_threads,
             )
-            for j in in_reach(data, box, reach * window.bandwidth)
+            for group in (near[start : start + step] for start in range(0, len(near) or 1, step))
         ]
-        nothing = [task(np.tile, A=summand.zero, reps=(asked.lengths[i], 1))]
-        totals[i] = combined(terms or nothing, summand.add)
+        totals[i] = combined(terms, summand.add)
     return totals
 
 
@@ -105,21 +114,42 @@ def _surroundings(
     return box, float(reach_of(window.kernel, 1 - least - log_tolerance))
 
 
-def _pair(
-    block: Block,
+def _over_blocks(
     part: Part,
+    *blocks: Block,
+    regions: list[Floats],
+    own: list[Own | None],
     summand: Summand,
     window: Window,
-    region: Floats,
-    own: Own | None,
     n_threads: int | None,
 ) -> Floats:
+    """The total over some blocks, each of which reaches the queries in its region."""
     window = window._replace(level_weights=part.tables or window.level_weights)
-    sample = Sample(block.points, block.codes, n_threads=n_threads)
-    near, queries = restrict(own or part.queries, region)
-    if count(sample, queries) == part.size:
-        return summand.compute(sample, window, block, queries)
-    result = np.tile(summand.zero, (part.size, 1))
-    if count(sample, queries):
-        result[near] = summand.compute(sample, window, block, queries)
-    return result
+    total = np.tile(summand.zero, (part.size, 1))
+    for block, region, itself in zip(blocks, regions, own, strict=True):
+        sample = Sample(block.points, block.codes, n_threads=n_threads)
+        _add_pair(total, summand, sample, window, block, *restrict(itself or part.queries, region))
+    return total
+
+
+def _add_pair(
+    total: Floats,
+    summand: Summand,
+    sample: Sample,
+    window: Window,
+    block: Block,
+    near: Bools | slice,
+    queries: Queries,
+) -> None:
+    """Add one block's rows for `queries`, which stand at `near`."""
+    m = count(sample, queries)
+    if m == 0:
+        return
+    at = summand.build(sample, window, block)
+    if isinstance(queries, Grid) or total.shape[1] == 1 or m <= QUERIES_AT_ONCE:
+        total[near] = summand.add(total[near], at(queries))
+        return
+    places = np.arange(len(total))[near]
+    for some in np.array_split(np.arange(m), math.ceil(m / QUERIES_AT_ONCE)):
+        rows = places[some]
+        total[rows] = summand.add(total[rows], at(subset(queries, some)))

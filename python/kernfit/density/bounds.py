@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernfit._columns import Layout, Table
+from kernfit._columns import Layout
 from kernfit._engine import Sample
 from kernfit._types import Floats
 
@@ -68,7 +68,7 @@ def require_inside(sample: Sample, bounds: Floats, layout: Layout) -> None:
 def _pairs(bounds: Any, layout: Layout) -> dict[int, Any]:
     """The user's entries by position."""
     if isinstance(bounds, Mapping):
-        return {position_of(key, layout, "bounds"): pair for key, pair in bounds.items()}
+        return {layout.header.position(key, "bounds"): pair for key, pair in bounds.items()}
     width = len(layout.labels)
     if _is_sequence(bounds):
         is_pair = len(bounds) == 2 and not any(map(_is_sequence, bounds))
@@ -84,10 +84,3 @@ def _pairs(bounds: Any, layout: Layout) -> dict[int, Any]:
 
 def _is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
-
-
-def position_of(key: Any, layout: Layout, argument: str) -> int:
-    """The place of the column that `argument` calls `key`, a name or an index."""
-    header = layout.header
-    empty = Table("X", np.empty((len(header.labels), 0)), header.labels, named=header.named)
-    return empty.position(key, argument)

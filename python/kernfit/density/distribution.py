@@ -9,7 +9,9 @@ from scipy.optimize.elementwise import find_root
 from kernfit import kernels
 from kernfit._checks import MIN_RTOL
 from kernfit._engine import Rows, Sums
-from kernfit._mirror import MAX_IMAGES, narrowed, reach_of, too_many_images
+from kernfit._geometry import reach_of
+from kernfit._mirror import MAX_IMAGES, narrowed, too_many_images
+from kernfit._stretched import OpenSums, open_sums
 from kernfit._types import Floats
 from kernfit.density.estimate import Density, log_normaliser
 
@@ -44,7 +46,7 @@ class Distribution:
 
         radius = window.bandwidth[0] * (1.0 if window.stretch is None else window.stretch)
         used = slice(None) if weights is None else weights > 0
-        self._widest = float(np.max(radius))
+        self._narrowest, self._widest = float(np.min(radius)), float(np.max(radius))
         reach = radius * kernels.get(window.kernel).support
         self._first = max(float((x - reach)[used].min()), self._low)
         self._last = min(float((x + reach)[used].max()), self._high)
@@ -61,11 +63,15 @@ class Distribution:
             rtol=self._rtol,
             reused=True,
         )
-        self._pdf: Sums | None = None
-        if window.kernel == "gaussian" and window.stretch is None:
-            log_factor = log_normaliser(window, self._total)
-            self._pdf = Sums(
-                sample, window, weights=weights, log_factor=log_factor, rtol=self._rtol, reused=True
+        self._pdf: OpenSums | None = None
+        if window.kernel == "gaussian":
+            self._pdf = open_sums(
+                sample,
+                window,
+                weights=density.heights,
+                log_factor=log_normaliser(window, self._total),
+                rtol=self._rtol,
+                reused=True,
             )
 
     def cdf(self, at: Floats) -> Floats:
@@ -95,7 +101,7 @@ class Distribution:
         """
         if self._pdf is None or len(at) < _CROWD**2:
             return self._by_tails(at, atol)
-        step = self._window.bandwidth[0] / 4
+        step = self._narrowest / 4
         # Far from 0, the quadrature's nodes would round too coarsely.
         fine = np.flatnonzero(np.abs(at) < 1e15 * self._rtol * step)
         cells, place, sizes = np.unique(at[fine] // step, return_inverse=True, return_counts=True)
@@ -172,7 +178,7 @@ class Distribution:
             return np.where(difference == 0, 1e-17 * target, difference)
 
         left, right = knots[place - 1], knots[place]
-        scale = min(self._window.bandwidth[0], self._high - self._low)
+        scale = min(self._narrowest, self._high - self._low)
         found = find_root(
             excess, (left, right), args=(p,), tolerances={"xatol": 1e-3 * self._rtol * scale}
         )

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from kernfit import kernels
-from kernfit._engine import Own, Queries, Sample, Sums, Window
-from kernfit._mirror import MirroredSums, bounded_sums, flat_stretch, log_peak
+from kernfit._engine import Own, Queries, Sample, Window
+from kernfit._geometry import log_peak
+from kernfit._mirror import MirroredSums, bounded_sums, flat_stretch
+from kernfit._stretched import OpenSums
 from kernfit._types import Floats
 
 
@@ -76,7 +78,7 @@ class Density:
         return log_normaliser(self.window, self.total_weight) - self.log_jacobian
 
     @cached_property
-    def _sums(self) -> Sums | MirroredSums:
+    def _sums(self) -> OpenSums | MirroredSums:
         return bounded_sums(
             self.sample,
             self.window,

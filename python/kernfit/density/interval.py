@@ -20,7 +20,8 @@ from scipy.special import gammaincinv, ndtr, ndtri
 
 from kernfit import kernels
 from kernfit._engine import Rows
-from kernfit._mirror import inside, log_peak
+from kernfit._geometry import inside, log_peak
+from kernfit._mirror import narrowed
 from kernfit._types import Floats
 from kernfit.density.estimate import Density
 from kernfit.grid import Grid
@@ -29,12 +30,21 @@ from kernfit.inference.interval import Interval
 _WIDENING = math.sqrt(2)
 # Below this many observations in a window, Wilson's lower limit is too high.
 _FEW = 6
+# Densities are worked out in a unit of 2 to a multiple of this, in which they cannot overflow.
+_UNIT_STEP = 256
 
 
 class Intervals:
     """Gives a density's intervals, and keeps the sums that they need."""
 
     def __init__(self, density: Density) -> None:
+        if density.bounds is not None:
+            density = replace(density, window=narrowed(density.window, density.bounds))
+        log_one = density.log_factor + log_peak(density.window)
+        self._exponent = _UNIT_STEP * round(log_one / math.log(2) / _UNIT_STEP)
+        if self._exponent:
+            log_unit = self._exponent * math.log(2)
+            density = replace(density, log_jacobian=density.log_jacobian + log_unit)
         window = density.window
         self._density = self._narrow = density
         if window.level_weights or window.stretch is not None:
@@ -76,7 +86,9 @@ class Intervals:
         own = narrow if self._narrow is density else density.pdf(queries)
         # A standard error of 0 would claim certainty where there are merely no data.
         se = np.maximum(se, (upper - lower) / (2 * z))
-        return Interval(centre, own - centre, se, lower, upper)
+        arrays = centre, own - centre, se, lower, upper
+        with np.errstate(over="ignore"):
+            return Interval(*(np.ldexp(array, self._exponent, out=array) for array in arrays))
 
     def _slope(self, gain: float | Floats) -> float | Floats:
         """The integral of the square of the centre's kernel, over the total weight."""
@@ -84,7 +96,7 @@ class Intervals:
         log_square, cross = _overlaps(window.kernel, d, window.product)
         volume = math.pow(_WIDENING, d)
         shape = (1 + gain) ** 2 - 2 * gain * (1 + gain) * cross + gain**2 / volume
-        return shape * math.exp(min(density.log_factor + log_peak(window) + log_square, 700.0))
+        return shape * math.exp(density.log_factor + log_peak(window) + log_square)
 
     def _local_weight(self, queries: Rows | Grid, wide: Floats) -> float | Floats:
         """The weighted mean of the weights near each query, by which the variance grows.
@@ -94,7 +106,7 @@ class Intervals:
         if self._squared is None:
             return 1.0
         squared, typical = self._squared
-        one = math.exp(min(self._wide.log_factor + log_peak(self._wide.window), 700.0))
+        one = math.exp(self._wide.log_factor + log_peak(self._wide.window))
         return typical * (squared.pdf(queries) + one) / (wide + one)
 
     @cached_property

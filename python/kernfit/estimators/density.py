@@ -11,7 +11,7 @@ from kernfit._checks import as_floats, as_integer
 from kernfit._columns import Table, read_table
 from kernfit._types import Floats
 from kernfit.bandwidth import Neighbors, Selection, select_density
-from kernfit.density.bounds import position_of, read_bounds, require_inside, user_bounds
+from kernfit.density.bounds import read_bounds, require_inside, user_bounds
 from kernfit.density.sampling import draw
 from kernfit.estimators.base import Design, KernelEstimator, as_flag
 from kernfit.estimators.density_state import DensityState
@@ -218,8 +218,7 @@ class KernelDensity(DensityMixin, KernelEstimator[DensityState]):  # type: ignor
             The columns to keep, in the order wanted.
         """
         state = self._fitted()
-        positions = _positions(columns, state, "columns")
-        marginal = state.marginal(positions)
+        marginal = state.marginal(state.design.layout.header.positions(columns, "columns"))
         design, layout = marginal.design, marginal.design.layout
         attributes = design.attributes()
         model: KernelDensity = clone(self).set_params(
@@ -247,7 +246,7 @@ class KernelDensity(DensityMixin, KernelEstimator[DensityState]):  # type: ignor
             The columns to condition on.
         """
         state = self._fitted()
-        positions = tuple(sorted(_positions(given, state, "given")))
+        positions = tuple(sorted(state.design.layout.header.positions(given, "given")))
         marginal = state.marginal(positions)
         if isinstance(X, Grid):
             joint = _log_pdf(state, X)
@@ -256,7 +255,7 @@ class KernelDensity(DensityMixin, KernelEstimator[DensityState]):  # type: ignor
         else:
             table = state.design.layout.header.align(X)
             joint, base = _log_pdf(state, table), _log_pdf(marginal, table.select(positions))
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             result = np.exp(joint - base)
         if undefined := np.count_nonzero(np.isnan(result)):
             warn(
@@ -296,11 +295,3 @@ class KernelDensity(DensityMixin, KernelEstimator[DensityState]):  # type: ignor
 def _log_pdf(state: DensityState, X: Any) -> Floats:
     queries, shape = state.design.layout.queries(X)
     return state.density.log_pdf(queries).reshape(shape)
-
-
-def _positions(columns: Any, state: DensityState, argument: str) -> tuple[int, ...]:
-    keys = list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
-    positions = tuple(position_of(key, state.design.layout, argument) for key in keys)
-    if not positions or len(set(positions)) < len(positions):
-        raise ValueError(f"{argument} is {columns!r}; pass at least one column, and none twice")
-    return positions

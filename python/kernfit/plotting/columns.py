@@ -11,7 +11,6 @@ from kernfit import kernels
 from kernfit._columns.clock import Clock
 from kernfit._engine import Rows
 from kernfit._types import Floats
-from kernfit.density.bounds import position_of
 from kernfit.estimators.base import Design
 from kernfit.plotting.canvas import PLAIN
 
@@ -53,18 +52,14 @@ class Columns:
         if not isinstance(at, Mapping | None):
             raise ValueError(f"at is {at!r}; pass a dict from columns to the values to hold")
         for key, value in (at or {}).items():
-            j = position_of(key, layout, "at")
+            j = layout.header.position(key, "at")
             self.base[j] = self._read(j, value)
 
     def positions(self, columns: Any) -> list[int]:
         """The places of the columns that the user names; all of them for None."""
         if columns is None:
             return list(range(len(self.base)))
-        keys = list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
-        positions = [position_of(key, self.layout, "columns") for key in keys]
-        if not positions or len(set(positions)) < len(positions):
-            raise ValueError(f"columns is {columns!r}; pass at least one column, and none twice")
-        return positions
+        return list(self.layout.header.positions(columns, "columns"))
 
     def levels(self, j: int) -> list[str]:
         """A categorical column's levels as text; none for a continuous one."""
