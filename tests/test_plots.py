@@ -180,3 +180,12 @@ def test_bad_options_are_named(frame, options, message):
 def test_an_unfitted_model_has_no_plot():
     with pytest.raises(NotFittedError):
         KernelDensity().plot()
+
+
+def test_curve_has_a_gap_where_it_would_only_extrapolate():
+    x = np.r_[np.linspace(0, 1, 30), np.linspace(3, 4, 30)]
+    model = KernelRegression(0.1, degree=1).fit(x, np.sin(9 * x))
+    at, curve = model.plot(band=False).lines[0].get_xydata().T
+    among = (at <= 1) | (at >= 3)
+    assert_allclose(curve[among], model.predict(at[among]))
+    assert np.isnan(curve[abs(at - 2) < 0.7]).all()

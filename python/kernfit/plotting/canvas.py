@@ -44,10 +44,10 @@ def panels(ax: Any, count: int) -> tuple[list[Axes], Any]:
     return given, ax
 
 
-def dots(ax: Axes, x: Floats, y: Floats, color: Any = "0.45") -> None:
+def dots(ax: Axes, x: Floats, y: Floats, color: Any, size: float = 14) -> None:
     """Observations, smaller and fainter the more there are."""
     crowding = math.sqrt(max(len(x), 200) / 200)
-    style = {"s": 14 / crowding, "alpha": 0.55 / crowding**0.4, "linewidths": 0}
+    style = {"s": size / crowding, "alpha": 0.55 / crowding**0.4, "linewidths": 0}
     ax.scatter(x, y, color=color, rasterized=len(x) > 1000, zorder=1.5, **style)
 
 

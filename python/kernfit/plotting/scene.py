@@ -70,7 +70,9 @@ class Scene(ABC):
         codes = np.repeat(np.arange(len(groups)), len(nodes))
         rows = columns.varied(dict(zip(varied, (np.tile(nodes, len(groups)), codes), strict=False)))
         queries = columns.queries(rows)
-        values, interval = self.values(queries), self.interval(queries)
+        # With other columns held fixed, the whole curve may lie far from the data.
+        is_whole = len(varied) == len(columns.base)
+        values, interval = self.values(queries, supported=is_whole), self.interval(queries)
         style = _POINTS | self.style if is_discrete else self.style
         lines: list[Line2D] = []
         for code in range(len(groups)):
@@ -105,7 +107,7 @@ class Scene(ABC):
             ax.figure.colorbar(filled, ax=ax).set_label(self.title, **canvas.PLAIN)
         if self.data:
             points = (columns.on_axis(j, columns.data[:, j]) for j in (across, up))
-            canvas.dots(ax, next(points), next(points), "black")
+            canvas.dots(ax, next(points), next(points), "black", size=5)
         ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
         columns.label(ax.xaxis, across)
         columns.label(ax.yaxis, up)
