@@ -78,8 +78,8 @@ def test_sums_take_any_mix_of_collections():
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
 def test_pairs_out_of_reach_are_skipped(kernel, monkeypatch):
-    calls, pair = [], pairs._pair
-    monkeypatch.setattr(pairs, "_pair", lambda *a, **k: calls.append(1) or pair(*a, **k))
+    calls, pair = [], pairs._add_pair
+    monkeypatch.setattr(pairs, "_add_pair", lambda *a, **k: calls.append(1) or pair(*a, **k))
     x = np.linspace(0, 100, 1000)
     got = kernfit.dask.kernel_sums(da.from_array(x, 100), bandwidth=0.5, kernel=kernel).compute()
     assert len(calls) == 10 + 2 * 9
@@ -200,6 +200,35 @@ def test_partially_linear(options, extras):
     assert spread.score(inner[1][columns], inner[1]["y"], inner[1]["w"]) == pytest.approx(score)
 
 
+@pytest.mark.parametrize("lengths", [(1, 70), (60,), (0, 3, 1)])
+@pytest.mark.parametrize("options", [{}, {"degree": 0, "ridge": 0.1, "kernel": "biweight"}])
+@pytest.mark.parametrize("weight", [1.0, 0.0])
+def test_an_outlier_in_a_row_left_out_changes_nothing(lengths, options, weight):
+    X, w = normal(150, 3), np.append(weight, np.ones(149))
+    X[:, 0] = np.linspace(0, 1, 150)
+    y = X[:, 1] + np.sin(5 * X[:, 0]) + normal(150, seed=1)
+    clean = PartiallyLinear(0, 0.1, **options).fit(X[1:], y[1:])
+    X[0, :2], y[0] = [50.0, 1e12], -1e15
+    for rows in (X, cut(X, *lengths)):
+        model = PartiallyLinear(0, 0.1, **options).fit(rows, y, w)
+        assert model.n_trimmed_ == weight
+        for name in ("coef_", "se_", "surviving_share_"):
+            assert_allclose(getattr(model, name), getattr(clean, name), rtol=1e-7)
+    X[1:, 1] = 0.1
+    with pytest.raises(ValueError, match="constant in column 1"):
+        model.fit(cut(X, *lengths), y, w)
+
+
+def test_queries_that_go_in_runs_give_the_same_fit(monkeypatch):
+    monkeypatch.setattr(pairs, "QUERIES_AT_ONCE", 7)
+    x, y, queries = sorted_points(120, 1).clip(-2, 2), normal(120, seed=1), normal(90, seed=2) / 2
+    options = {"bandwidth": 0.5, "kernel": "biweight", "degree": 1}
+    model = KernelRegression(**options).fit(da.from_array(x, 20), y)
+    assert_allclose(model.predict(queries), reference.regression(x, y, queries, **options), 1e-7)
+    expected = reference.regression(x, y, leave_one_out=True, **options)
+    assert_allclose(model.leave_one_out().compute(), expected, rtol=1e-7)
+
+
 def test_series_as_the_only_column():
     frame, spread = people()
     got = KernelRegression(0.3).fit(spread["z"], frame["y"]).predict(spread["z"])
@@ -268,6 +297,7 @@ def test_refusals():
         (lambda: fitted.fit(cut(np.append(x, np.nan), 10)), "partition 1, X has 1 missing"),
         (lambda: fitted.fit(X, sample_weight=X), "must not be negative"),
         (lambda: fitted.fit(X, sample_weight=0 * X), "all zero"),
+        (lambda: PartiallyLinear(0, 1.0).fit(cut(normal(3, 3), 1), x[:3]), "too few for 2"),
         (lambda: fitted.fit(X[:0]), "no rows"),
         (lambda: KernelDensity(1.0, bounds=(0, 15)).fit(da.arange(20, chunks=10)), "outside"),
     ):

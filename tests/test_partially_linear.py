@@ -92,10 +92,11 @@ def test_the_final_step_adds_over_row_blocks(cov_type):
     rng = np.random.default_rng(0)
     n = 20_000
     values = rng.normal(size=(n, 4))
-    arrays = (rng.random(n) < 0.1, values, values[:, :3] + rng.normal(size=(n, 3)), rng.random(n))
+    instruments, weights = values[:, :3] + rng.normal(size=(n, 3)), rng.random(n)
+    arrays = (values, values, instruments, weights, weights > 0)
 
     def cov(*parts):
-        blocks = [final_step.Residuals.without(*(a[part] for a in arrays)) for part in parts]
+        blocks = [final_step.Residuals(*(a[part] for a in arrays), 0) for part in parts]
         first, *rest = map(final_step.cross_products, blocks)
         products = sum(rest, first)
         solution = final_step.solve(products)

@@ -83,8 +83,8 @@ def test_draws_in_several_batches_give_the_same_verdict(monkeypatch):
     X, y, _, _ = draw("weak g")
     model = PartiallyLinear(0, 0.08).fit(X, y)
     whole = model.polynomial_test()
-    monkeypatch.setattr(specification, "BATCH_SIZE", 300 * 70)
-    assert model.polynomial_test().pvalue == pytest.approx(whole.pvalue, abs=0.07)
+    monkeypatch.setattr(specification, "BATCH_SIZE", 1000)
+    assert model.polynomial_test().pvalue == whole.pvalue
 
 
 def test_the_null_model_has_cross_terms_and_an_intercept_per_level():

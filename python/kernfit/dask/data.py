@@ -10,6 +10,7 @@ import numpy as np
 
 from kernfit._checks import as_weights, is_dask
 from kernfit._columns import Layout, read_table, read_targets
+from kernfit._columns.column import Column
 from kernfit._engine import Rows
 from kernfit._types import Floats, Ints
 from kernfit.dask.partitions import Partitions, Task, as_dask_array, compute, constant, task
@@ -33,10 +34,13 @@ class Block(NamedTuple):
 
     def sizes(self) -> Floats:
         """The weights, then the weights times the absolute values, as columns."""
-        sizes = np.ones((len(self.points), 1))
+        width = 0 if self.values is None else self.values.shape[1]
+        sizes = np.ones((len(self.points), 1 + width))
         if self.values is not None:
-            sizes = np.hstack([sizes, np.abs(self.values)])
-        return sizes if self.weights is None else sizes * self.weights[:, None]
+            np.abs(self.values, out=sizes[:, 1:])
+        if self.weights is not None:
+            sizes *= self.weights[:, None]
+        return sizes
 
 
 class Extent(NamedTuple):
@@ -91,11 +95,26 @@ class Data:
         """The sums of `Block.sizes`."""
         return np.asarray(np.sum([extent.totals for extent in self.extents.values()], axis=0))
 
+    @property
+    def n_weighted(self) -> int:
+        """The rows of positive weight, over which the weights have a mean of 1."""
+        return round(float(self.totals[0]))
+
     @cached_property
-    def witnesses(self) -> Task:
-        """A block of rows from every partition."""
+    def witnesses(self) -> Block:
+        """Rows from every partition."""
         fields = zip(*(extent.witnesses for extent in self.extents.values()), strict=True)
-        return constant(Block(*(None if f[0] is None else np.concatenate(f) for f in fields)))  # type: ignore[arg-type]
+        return Block(*(None if f[0] is None else np.concatenate(f) for f in fields))  # type: ignore[arg-type]
+
+    def block_size(self, i: int) -> int:
+        """The numbers in a block's points and values."""
+        extent = self.extents[i]
+        return self.lengths[i] * (len(extent.box) + len(extent.totals) - 1)
+
+    def mapped(self, change: Callable[[Floats], Floats]) -> "Data":
+        """These rows with their values changed, surveyed anew."""
+        blocks = [task(_changed, block, change=change) for block in self.blocks]
+        return self.survey(blocks, self.lengths, self.n_threads)
 
     def own(self, leave_out: bool) -> "Asked":
         """The observations as queries."""
@@ -174,6 +193,14 @@ def read_values(part: Any, name: str) -> Floats:
     return read_targets(table, table.n_rows)[0]
 
 
+def one_column(part: Any, name: str) -> Column:
+    """A partition of an argument that has one entry per row."""
+    table = read_table(part, name)
+    if len(table.labels) != 1:
+        raise ValueError(f"{name} has {len(table.labels)} columns; pass one entry per row")
+    return table.column(0)
+
+
 def box_of(queries: Rows | Grid) -> Floats:
     """Each continuous column's least and greatest value, as (d, 2)."""
     if isinstance(queries, Grid):
@@ -195,6 +222,10 @@ def _block(
     except ValueError as error:
         raise ValueError(f"in partition {number}, {error}") from error
     return Block(rows.points, rows.codes, values, weights)
+
+
+def _changed(block: Block | None, change: Callable[[Any], Floats]) -> Block | None:
+    return None if block is None else block._replace(values=change(block.values))
 
 
 def _extent(block: Block | None, n_witnesses: int) -> Extent | None:
@@ -231,10 +262,7 @@ def _scaled(weights: Partitions | None) -> list[Task]:
 
 def raw_weights(part: Any) -> Floats:
     """A partition of `sample_weight` as numbers, not yet checked or scaled."""
-    table = read_table(part, "sample_weight")
-    if len(table.labels) != 1:
-        raise ValueError(f"sample_weight has {len(table.labels)} columns; pass one entry per row")
-    return table.column(0).numbers()
+    return one_column(part, "sample_weight").numbers()
 
 
 def _weigh(weights: Floats) -> tuple[float, float, int]:

@@ -1,6 +1,7 @@
 """`KernelDensity` fitted on Dask collections."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -32,7 +33,7 @@ def fit_density(model: KernelDensity, X: Any, y: Any, sample_weight: Any) -> Ker
     if as_flag(model.adaptive, "adaptive"):
         raise ValueError("adaptive=True is not offered on Dask data; fit a sample in memory")
     training = Training.of(model, X, None, sample_weight)
-    pilot, _, weights = training.pilot
+    pilot, _, weights, _ = training.pilot
     design, bounds, selection = model._prepare(read_table(pilot), weights)
     if selection is not None:
         selection = training.rescaled(selection)
@@ -58,8 +59,7 @@ class DaskDensity(DaskState):
 
     def leave_one_out(self) -> Any:
         data, asked = self.data, self.data.own(leave_out=True)
-        # Weights have a mean of 1 where they are positive, so that their total counts those rows.
-        require_others(round(data.totals[0]))
+        require_others(data.n_weighted)
         logs = self._totals(asked, logs=True)
         for i in logs:
             rest = math.fsum(extent.totals[0] for j, extent in data.extents.items() if j != i)
@@ -70,16 +70,16 @@ class DaskDensity(DaskState):
         design, data, bounds = self.design, self.data, self.bounds
         window = design.window(density=True)
         log_factor = log_normaliser(window, data.totals[0]) - design.layout.log_volume
-        compute = partial(
+        build = partial(
             _density,
             bounds=bounds,
             log_factor=log_factor,
             rtol=max(0.75 * design.rtol, MIN_RTOL),
             atol=None if logs else pdf_floor(window, log_factor, design.rtol) / len(data.extents),
         )
-        summand = Summand(compute, np.add, np.zeros(1))
+        summand = Summand(build, np.add, np.zeros(1))
         if logs:
-            summand = Summand(compute, np.logaddexp, np.full(1, -np.inf))
+            summand = Summand(build, np.logaddexp, np.full(1, -np.inf))
         # No image is nearer than its original, so the originals decide the reach.
         crowd = 0.0 if bounds is None else log_crowd(narrowed(window, bounds), bounds)
         return add_up(data, asked, window, summand, math.log(design.rtol / 4) - crowd)
@@ -96,12 +96,11 @@ def _density(
     sample: Sample,
     window: Window,
     block: Block,
-    queries: Queries,
     bounds: Floats | None,
     log_factor: float,
     rtol: float,
     atol: float | None,
-) -> Floats:
+) -> Callable[[Queries], Floats]:
     """The block's part of the density, or with no `atol` the log of that."""
     sums = bounded_sums(
         sample,
@@ -112,7 +111,7 @@ def _density(
         rtol=rtol,
         atol=atol or 0.0,
     )
-    return sums.log_at(queries) if atol is None else sums.at(queries)
+    return sums.log_at if atol is None else sums.at
 
 
 def _of_others(logs: Floats, block: Block, rest: float, total: float) -> Floats:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from kernfit._checks import is_dask
+from kernfit._columns import read_clusters
 from kernfit._engine import Rows
-from kernfit._types import Floats
+from kernfit._types import Floats, Ints
 from kernfit.bandwidth import Neighbors, Selection
 from kernfit.dask.data import Data, aligned
 from kernfit.dask.partitions import Partitions
@@ -30,18 +31,33 @@ class DaskState(OnDask):
         )
 
 
+class Pilot(NamedTuple):
+    """A sample of the rows, in memory. It has weights and clusters if a selector will use them."""
+
+    X: Any
+    y: Any
+    weights: Any
+    cluster: Any
+
+    def codes(self) -> Ints | None:
+        """The clusters, numbered from 0."""
+        return read_clusters(self.cluster, len(self.X))
+
+
 class Training(NamedTuple):
     """The arguments of a fit, cut alike, and a sample of their rows in memory."""
 
     X: Partitions
     y: Partitions | None
     weights: Partitions | None
-    pilot: list[Any]
-    """Rows of X, y and, if a selector will use them, the weights."""
+    clusters: Partitions | None
+    pilot: Pilot
     n_threads: int | None
 
     @classmethod
-    def of(cls, model: KernelEstimator[Any], X: Any, y: Any, sample_weight: Any) -> "Training":
+    def of(
+        cls, model: KernelEstimator[Any], X: Any, y: Any, sample_weight: Any, cluster: Any = None
+    ) -> "Training":
         """Drawing the pilot takes a pass, unless there is no selector and no level to find."""
         if not is_dask(X):
             raise ValueError(
@@ -54,20 +70,22 @@ class Training(NamedTuple):
                 "numbers or a selector's name"
             )
         rows = Partitions.of(X, "X")
-        targets, weights = aligned(rows, y=y, sample_weight=sample_weight)
+        targets, weights, clusters = aligned(
+            rows, y=y, sample_weight=sample_weight, cluster=cluster
+        )
         selects = isinstance(model.bandwidth, str)
         dtypes = X.dtypes if X.ndim == 2 and hasattr(X, "columns") else [X.dtype]
-        sources = [rows, targets, weights if selects else None]
+        sources = [rows, targets, *((weights, clusters) if selects else (None, None))]
         if not (selects or model.categorical) and all(dtype.kind in "iuf" for dtype in dtypes):
             sources = [None if source is None else source.first() for source in sources]
         assert sources[0] is not None
-        pilot = draw_pilot(sources[0], sources[1:], model.categorical)
-        return cls(rows, targets, weights, pilot, model.n_threads)
+        pilot = Pilot(*draw_pilot(sources[0], sources[1:], model.categorical))
+        return cls(rows, targets, weights, clusters, pilot, model.n_threads)
 
     @property
     def share(self) -> float:
         """The pilot's share of the rows."""
-        return len(self.pilot[0]) / sum(self.X.lengths)
+        return len(self.pilot.X) / sum(self.X.lengths)
 
     def rescaled(self, selection: Selection, degree: int = 0) -> Selection:
         """A selection on the pilot, for all rows."""

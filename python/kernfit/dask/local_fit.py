@@ -3,20 +3,18 @@
 import copy
 import math
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from kernfit import kernels
 from kernfit._checks import MIN_RTOL
-from kernfit._engine import EMPTY, TRIMMED, Queries, Rows, Sample, Sums, Window, exponents
+from kernfit._engine import EMPTY, Rows, Window
 from kernfit._geometry import log_peak, reach_of, rows_of
-from kernfit._types import Bools, Floats, Ints
+from kernfit._types import Floats, Ints
 from kernfit.dask import careful, moments
+from kernfit.dask.data import Asked, Data, Part, box_of
 from kernfit.dask.moments import Fitted
-from kernfit.dask.data import Asked, Block, Data, Part, box_of
-from kernfit.dask.pairs import Summand, add_up, in_reach
+from kernfit.dask.pairs import add_up, in_reach
 from kernfit.dask.partitions import Task, combined, compute, persist, task
 from kernfit.exceptions import warn_of_windows
 from kernfit.partial.smoothing import MAX_SQUARED_WEIGHTS
@@ -61,7 +59,9 @@ class DaskSmoother:
         summand = moments.summand(d, self.columns, degree, rtol)
         # The points that are skipped weigh more in the high moments than in the mass.
         totals = add_up(self.data, asked, self.window, summand, math.log(rtol) - 10 * degree)
-        settings = moments.Settings(d, len(self.columns), self.degree, self.ridge, self.trim, heaviest)
+        settings = moments.Settings(
+            d, len(self.columns), self.degree, self.ridge, self.trim, heaviest
+        )
         gain = 4 * self.rtol / rtol
         solved = [task(moments.solve, m, settings=settings, max_gain=gain) for m in totals.values()]
         fits = dict(zip(totals, persist(solved), strict=True))

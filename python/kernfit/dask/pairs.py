@@ -61,7 +61,9 @@ def add_up(
                 asked.parts[i],
                 *(data.blocks[j] for j in group),
                 regions=[widened(data.extents[j].box, distances) for j in group],
-                own=[Own(leave_out=asked.leave_out) if asked.own and i == j else None for j in group],
+                own=[
+                    Own(leave_out=asked.leave_out) if asked.own and i == j else None for j in group
+                ],
                 summand=summand,
                 window=window,
                 n_threads=data.n_threads,

@@ -16,17 +16,19 @@ from kernfit.dask.local_fit import DaskSmoother
 from kernfit.estimators.regression import KernelRegression
 
 
-def fit_regression(model: KernelRegression, X: Any, y: Any, sample_weight: Any) -> KernelRegression:
+def fit_regression(
+    model: KernelRegression, X: Any, y: Any, sample_weight: Any, cluster: Any = None
+) -> KernelRegression:
     """`KernelRegression.fit`."""
     degree, ridge, trim, fill_value = model._settings()
-    training = Training.of(model, X, y, sample_weight)
-    pilot_X, pilot_y, pilot_weights = training.pilot
+    training = Training.of(model, X, y, sample_weight, None if cluster is False else cluster)
+    pilot_X, pilot_y, pilot_weights, _ = training.pilot
     design, selection = model._design(read_table(pilot_X), pilot_weights), None
     targets = read_values(pilot_y, "y")
     data = training.data(partial(_rows, layout=design.layout))
     if design.selector is not None:
         options = training.smoother_options(degree, ridge, trim)
-        problem = design.problem(model.progress)
+        problem = design.problem(model.progress, training.pilot.codes())
         selection = select_regression(problem, targets, design.selector, **options)
         selection = training.rescaled(selection, degree)
         design = design.selected(selection)

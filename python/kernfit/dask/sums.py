@@ -1,6 +1,7 @@
 """Kernel sums and the partial-out step on Dask collections."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -121,9 +122,9 @@ def _numbers(X: Any, values: Any, layout: Layout, name: str) -> tuple[Rows, Floa
 
 
 def _sums(
-    sample: Sample, window: Window, block: Block, queries: Queries, rtol: float, atol: float
-) -> Floats:
-    return Sums(sample, window, block.values, rtol=rtol, atol=atol).at(queries)
+    sample: Sample, window: Window, block: Block, rtol: float, atol: float
+) -> Callable[[Queries], Floats]:
+    return Sums(sample, window, block.values, rtol=rtol, atol=atol).at
 
 
 def _residuals(block: Block, smooth: Floats) -> Floats:

@@ -1,99 +1,22 @@
 """The partially linear model, y = x'beta + g(z) + e."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils import column_or_1d
 
 from kernfit._checks import as_degree, as_number
-from kernfit._columns import read_clusters, read_declarations, read_table, read_targets
-from kernfit._engine import Queries
-from kernfit._types import Floats, Ints
-from kernfit.bandwidth import Neighbors, Selection, select_partially_linear
-from kernfit.estimators.base import Design, KernelEstimator, as_flag
+from kernfit._columns import read_table
+from kernfit._types import Floats
+from kernfit.estimators.base import KernelEstimator, as_flag
 from kernfit.estimators.dispatch import accepts_dask
-from kernfit.exceptions import warn
+from kernfit.estimators.partially_linear_fit import Setup, fit_in_memory, response_name
+from kernfit.estimators.partially_linear_state import PartialState, shown_bandwidth
 from kernfit.grid import Grid
 from kernfit.inference import Interval
 from kernfit.partial import specification
-from kernfit.partial.columns import Roles, within
-from kernfit.partial.estimate import Estimate
-from kernfit.partial.final_step import as_cov_type
-from kernfit.partial.model import Centred, Curve, Model
-from kernfit.partial.settings import Settings
+from kernfit.partial.settings import Settings, as_cov_type
 from kernfit.partial.summary import Summary
-from kernfit.smoother import Smoother
-
-if TYPE_CHECKING:
-    from kernfit.partial.formula import ModelFormula
-
-
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    """The checked data and settings, as plain data."""
-
-    columns: Floats
-    """[X, y] less `centre`."""
-    centre: Floats
-    spread: Floats
-    cluster: Ints | None
-    settings: Settings
-    own: list[tuple[Floats, Floats, int | None]]
-    """Each regressor's h, lambdas and neighbours, if a selector chose the bandwidths."""
-    response: str
-
-    def model(self, design: Design) -> Model:
-        """These inputs in the engine's terms."""
-        degree, ridge, trim, leave_one_out, _ = self.settings
-        data = (design.sample, design.window(), self.columns, design.weights)
-        smoother = Smoother(*data, degree, ridge, trim, design.rtol)
-        own = tuple(
-            design._replace(h=h, lambdas=lambdas, neighbors=k).window()
-            for h, lambdas, k in self.own
-        )
-        return Model(smoother, self.centre, self.spread, own, leave_one_out, self.cluster)
-
-
-@dataclass(frozen=True, eq=False)
-class PartialState:
-    """What a fit leaves behind."""
-
-    roles: Roles
-    design: Design
-    inputs: Inputs
-    estimate: Estimate
-
-    @cached_property
-    def curve(self) -> Curve:
-        """g."""
-        return Curve(self.inputs.model(self.design), self.estimate)
-
-    def queries(self, Z: Any) -> tuple[Queries, tuple[int, ...], tuple[Floats, ...]]:
-        """The result of `Layout.regression_queries` for z, or for a whole X."""
-        return self.design.layout.regression_queries(self.roles.z(Z), self.design.lambdas, "Z")
-
-    def to_plain(self) -> dict[str, Any]:
-        """Arrays and builtin types only."""
-        return {
-            "roles": self.roles.to_plain(),
-            "design": self.design.to_plain(),
-            "inputs": vars(self.inputs) | {"settings": self.inputs.settings._asdict()},
-            "estimate": self.estimate._asdict(),
-        }
-
-    @classmethod
-    def from_plain(cls, plain: dict[str, Any], n_threads: int | None) -> Self:
-        """The inverse of `to_plain`."""
-        return cls(
-            Roles.from_plain(plain["roles"]),
-            Design.from_plain(plain["design"], n_threads),
-            Inputs(**plain["inputs"] | {"settings": Settings(**plain["inputs"]["settings"])}),
-            Estimate(**plain["estimate"]),
-        )
 
 
 @accepts_dask
@@ -223,10 +146,13 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
             table.select([table.position(value, name)]) if isinstance(value, str) else value
             for name, value in (("sample_weight", sample_weight), ("cluster", cluster))
         )
-        X, y = read_table(parsed.columns(table), "data"), parsed.y(table)
-        return cls(list(parsed.z(table)), **params)._fit(
-            X, *y.popitem(), sample_weight, cluster, parsed
-        )
+        model = cls(list(parsed.z(table)), **params)
+        ((response, y),) = parsed.y(table).items()
+        X = read_table(parsed.columns(table), "data")
+        setup = Setup.of(model, model._settings(), X, sample_weight, response, parsed)
+        columns = setup.columns(X, y)
+        del X, y  # the expanded terms are as large as `columns`
+        return model._commit(*fit_in_memory(setup, columns, cluster))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
         """Estimate beta and its covariance.
@@ -241,9 +167,9 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
         cluster : array-like of shape (n,), optional
             Labels of groups within which errors may be correlated.
         """
-        name = getattr(y, "name", None)
-        response = name if isinstance(name, str) and name else "y"
-        return self._fit(X, response, y, sample_weight, cluster, None)
+        settings, table = self._settings(), read_table(X)
+        setup = Setup.of(self, settings, table, sample_weight, response_name(y))
+        return self._commit(*fit_in_memory(setup, setup.columns(table, y), cluster))
 
     def _settings(self) -> Settings:
         ridge = as_number(self.ridge, "ridge")
@@ -254,59 +180,6 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
             as_flag(self.leave_one_out, "leave_one_out"),
             as_cov_type(self.cov_type),
         )
-
-    def _fit(
-        self,
-        X: Any,
-        response: str,
-        y: Any,
-        sample_weight: Any,
-        cluster: Any,
-        formula: "ModelFormula | None",
-    ) -> Self:
-        settings = self._settings()
-        degree, ridge, trim, _, cov_type = settings
-        table = read_table(X)
-        declared = read_declarations(self.categorical, table)
-        roles = Roles.learn(table, self.smooth, declared, formula)
-        z = table.select(roles.smooth)
-        design = self._design(z, sample_weight, declared=within(declared, roles.smooth))
-        x = roles.terms.matrix(table.select(roles.linear))
-        codes = read_clusters(cluster, table.n_rows)
-        data = Centred.of(x, _one_target(y, table.n_rows), design.weights, roles.labels, ridge)
-        del x
-
-        selection = None
-        own: list[Selection] = []
-        if design.selector is not None:
-            selection, own = select_partially_linear(
-                design.problem(self.progress),
-                data.columns[:, -1],
-                data.columns[:, :-1],
-                degree=degree,
-                ridge=ridge,
-                trim=trim,
-                method=design.selector,
-            )
-            design = design.selected(selection)
-        attributes = design.attributes(selection)
-
-        spread = np.sqrt(data.moments.cov.diagonal())
-        windows = [(one.h, one.lambdas, one.neighbors) for one in own]
-        inputs = Inputs(data.columns, data.centre, spread, codes, settings, windows, response)
-        model, shown = inputs.model(design), shown_bandwidth(design)
-        estimate, doubts = model.estimate(data.moments, cov_type, roles.labels, shown)
-        if doubts:
-            warn("; ".join(doubts))
-
-        designs = [design.selected(one) for one in own] or [design] * len(estimate.coef)
-        attributes.update(
-            estimate.attributes(roles.terms.names, model.n_trimmed(estimate)),
-            x_bandwidths_=[one.attributes()["bandwidth_"] for one in designs],
-        )
-        # Without the fit's indexes, g has the same bits before and after pickling.
-        design = design._replace(sample=design.sample.without_indexes())
-        return self._commit(PartialState(roles, design, inputs, estimate), table.header, attributes)
 
     def g(self, Z: Any) -> Floats:
         """The smooth of y - x'beta on z, which carries the intercept.
@@ -419,27 +292,3 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
         from kernfit.plotting import plot_selection
 
         return plot_selection(self, ax)
-
-
-def _one_target(y: Any, n_rows: int) -> Floats:
-    values, flat = read_targets(y, n_rows)
-    if values.shape[1] > 1:
-        raise ValueError(f"y has {values.shape[1]} columns; pass one, and fit a model for each")
-    if not flat:
-        column_or_1d(values, warn=True)  # scikit-learn's own warning, which its checks expect
-    return values
-
-
-def shown_bandwidth(design: Design) -> str:
-    """The bandwidth as text, such as "3.2 (exper), 0.1 (region)"."""
-    bandwidth = design.attributes()["bandwidth_"]
-    names = [label if isinstance(label, str) else f"x{label}" for label in design.layout.labels]
-    if isinstance(bandwidth, Neighbors):
-        return f"{bandwidth.k} neighbours ({', '.join(names)})"
-    if bandwidth.ndim == 2:
-        return f"{bandwidth.tolist()} ({', '.join(names)})"
-    entries = (
-        f"{entry:.4g}" if isinstance(entry, float) else str(entry.astype("m8[us]").item())
-        for entry in bandwidth
-    )
-    return ", ".join(f"{entry} ({name})" for entry, name in zip(entries, names, strict=True))

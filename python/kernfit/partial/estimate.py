@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from kernfit._types import Floats, Ints
+from kernfit._types import Floats
 from kernfit.inference.interval import as_level
-from kernfit.partial import final_step
-from kernfit.partial.final_step import CrossProducts, Residuals
 
 
 class Estimate(NamedTuple):
@@ -64,43 +62,3 @@ class Estimate(NamedTuple):
             "surviving_share_": self.share.copy(),
             "n_trimmed_": n_trimmed,
         }
-
-
-def estimate_beta(
-    block: Residuals, products: CrossProducts, share: Floats, cov_type: str, cluster: Ints | None
-) -> Estimate:
-    """The final step on data that are all in one block. Clusters are numbered from 0."""
-    solution = final_step.solve(products)
-    n_clusters = None
-    if cluster is None:
-        scores = final_step.row_scores(block, solution, cov_type)
-        cov = final_step.covariance(products, solution, scores, cov_type)
-    else:
-        rows_used = np.bincount(cluster, block.used)
-        cov_type, n_clusters = "cluster", int(np.count_nonzero(rows_used))
-        sums = final_step.cluster_scores(block, solution, cluster, len(rows_used))
-        cov = final_step.cluster_covariance(products, solution, sums, n_clusters)
-    return Estimate(
-        solution.coef, cov, cov_type, share, products.n_used, products.n_effective, n_clusters
-    )
-
-
-def doubts(estimate: Estimate, n_trimmed: int, n_lower_degree: int) -> list[str]:
-    """What the user should be warned of in how the rows were used."""
-    found = []
-    if n_trimmed > estimate.n_used:
-        found.append(
-            f"{n_trimmed} of {n_trimmed + estimate.n_used} rows have too few neighbours and are "
-            "left out of beta; a larger bandwidth would keep them"
-        )
-    if n_lower_degree:
-        found.append(
-            f"{n_lower_degree} of the {estimate.n_used} rows used have a window that cannot "
-            "identify the smoother's degree and use a lower one"
-        )
-    if estimate.dof <= 0:
-        found.append(
-            f"sample_weight leaves {estimate.n_effective:.3g} effective rows for "
-            f"{len(estimate.coef)} regressors, so tests and intervals are NaN"
-        )
-    return found

@@ -1,39 +1,20 @@
 """From smoothing residuals to beta and its covariance, through sums that add over row blocks.
 
 With B = (I - S)X, instruments A and weights W, beta = (A'WB)^-1 A'W(I - S)y. Robinson's estimator
-is the case A = B. Each block of rows is visited twice::
-
-    products = sum of cross_products(block)
-    solution = solve(products)        # after identification.require_identified
-    scores = sum of row_scores(block, solution, cov_type)
-    cov = covariance(products, solution, scores, cov_type)
-
-With clusters, add up `cluster_scores` and call `cluster_covariance` instead.
+is the case A = B. `kernfit.partial.beta` makes the passes.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from kernfit._types import Bools, Floats, Ints
 
-COV_TYPES = ("classical", "HC0", "HC1", "HC3")
 # Temporaries of this many numbers stay in cache, so that a pass reads the rows from memory once.
 CHUNK_SIZE = 2**15
-
-
-def as_cov_type(cov_type: Any) -> str:
-    """A name from `COV_TYPES`, whatever its letter case."""
-    for name in COV_TYPES:
-        if isinstance(cov_type, str) and cov_type.lower() == name.lower():
-            return name
-    raise ValueError(
-        f"cov_type is {cov_type!r}; pass one of {', '.join(COV_TYPES)}, "
-        "or pass cluster= to fit for clustered errors"
-    )
 
 
 def chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
@@ -51,26 +32,18 @@ class Additive:
 
 
 class Residuals(NamedTuple):
-    """A block of rows after smoothing. Build it with `Residuals.without`."""
+    """A block of rows after smoothing."""
 
+    columns: Floats
+    """(n, k + 1): [X, y] before it."""
     values: Floats
     """(n, k + 1): (I - S)[X, y]. Zero in rows that are not used."""
     instruments: Floats | None
     """(n, k): A, if it is not B. Zero in rows that are not used."""
     weights: Floats | None
     used: Bools
-
-    @classmethod
-    def without(
-        cls, left_out: Bools, values: Floats, instruments: Floats | None, weights: Floats | None
-    ) -> "Residuals":
-        """Drop the marked rows and those of weight 0, by zeroing them in the arrays passed."""
-        used = ~left_out if weights is None else ~left_out & (weights > 0)
-        unused = np.flatnonzero(~used)
-        values[unused] = 0.0
-        if instruments is not None:
-            instruments[unused] = 0.0
-        return cls(values, instruments, weights, used)
+    n_lower_degree: int
+    """The rows used at which S dropped a degree."""
 
     @property
     def a(self) -> Floats:
@@ -117,7 +90,7 @@ class Scores(Additive):
 
 def cross_products(block: Residuals) -> CrossProducts:
     """The first pass over a block."""
-    values, instruments, weights, used = block
+    _, values, instruments, weights, used, _ = block
     n, k = len(values), values.shape[1] - 1
     av, vv, aa = np.zeros((k, k + 1)), np.zeros((k + 1, k + 1)), np.zeros(k)
     for rows in chunks(n, k + 1):
@@ -170,13 +143,13 @@ def row_scores(block: Residuals, solution: Solution, cov_type: str) -> Scores:
     return Scores(meat, squared_error)
 
 
-def cluster_scores(block: Residuals, solution: Solution, cluster: Ints, n_clusters: int) -> Floats:
-    """The sums of w e a within clusters numbered from 0, as (n_clusters, k)."""
+def cluster_scores(block: Residuals, solution: Solution, cluster: Ints) -> Floats:
+    """The sums of w e a within clusters numbered from 0, as (clusters, k)."""
     factor = errors(block.values, solution)
     if block.weights is not None:
         factor *= block.weights
     n = len(factor)
-    membership = csc_array((factor, cluster, np.arange(n + 1)), shape=(n_clusters, n))
+    membership = csc_array((factor, cluster, np.arange(n + 1)), shape=(cluster.max() + 1, n))
     # The product would copy a view of B, so y's column goes along.
     whole = block.values if block.instruments is None else block.instruments
     return np.asarray(membership @ whole)[:, : len(solution.coef)]
@@ -192,10 +165,9 @@ def covariance(
     return _sandwich(solution, factor * scores.meat)
 
 
-def cluster_covariance(
-    products: CrossProducts, solution: Solution, sums: Floats, n_clusters: int
-) -> Floats:
-    """The covariance of beta from `cluster_scores`; `n_clusters` counts those with a used row."""
+def cluster_covariance(products: CrossProducts, solution: Solution, sums: Floats) -> Floats:
+    """The covariance of beta from the `cluster_scores` of the clusters that have a used row."""
+    n_clusters = len(sums)
     if n_clusters < 2:
         raise ValueError(f"cluster has {n_clusters} group among the rows used; pass at least two")
     factor = _small_sample_factor(products) * (1 - 1 / products.n_effective)

@@ -36,6 +36,11 @@ class RawMoments(Additive):
         mean = self.first / self.weight
         return self.second / self.weight - np.outer(mean, mean)
 
+    @property
+    def spread(self) -> Floats:
+        """The standard deviations."""
+        return np.sqrt(self.cov.diagonal())
+
 
 def typical_row(columns: Floats, weights: Floats | None) -> Floats:
     """A centre that one outlier cannot move, and that makes a constant column exactly 0."""
@@ -48,17 +53,35 @@ def typical_row(columns: Floats, weights: Floats | None) -> Floats:
     return centre
 
 
-def raw_moments(centred: Floats, weights: Floats | None) -> RawMoments:
-    """The moments of a block of [X, y] less its `typical_row`."""
-    n, c = centred.shape
+def raw_moments(columns: Floats, weights: Floats | None, origin: Floats) -> RawMoments:
+    """The moments of a block of [X, y] about `origin`, which is a `typical_row`."""
+    n, c = columns.shape
     w = np.ones(n) if weights is None else weights
     first, second = np.zeros(c), np.zeros((c, c))
     with np.errstate(over="ignore", invalid="ignore"):
         for rows in chunks(n, c):
-            v = centred[rows]
+            v = columns[rows] - origin if origin.any() else columns[rows]
             first += w[rows] @ v
             second += v.T @ (v if weights is None else v * w[rows, None])
     return RawMoments(float(w.sum()), first, second)
+
+
+def require_rows(n: int, counted: int, k: int) -> None:
+    """Refuse too few rows with weight, `counted` of n, for k regressors."""
+    if counted <= k + 1:
+        raise ValueError(
+            f"X has {counted} sample(s){'' if counted == n else ' with weight'}, too few for "
+            f"{k} regressors and g; pass at least {k + 2} rows, or fewer regressors"
+        )
+
+
+def centres(columns: Floats, weights: Floats | None, ridge: float) -> tuple[Floats, Floats]:
+    """What to take from [X, y] so that an offset costs no digits, and the typical row after that.
+
+    A ridge shrinks toward 0, so under one nothing may be taken.
+    """
+    typical, zero = typical_row(columns, weights), np.zeros(columns.shape[1])
+    return (zero, typical) if ridge else (typical, zero)
 
 
 def require_distinct(raw: RawMoments, labels: Sequence[str]) -> None:

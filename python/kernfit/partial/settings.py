@@ -1,6 +1,8 @@
 """The partially linear model's own parameters, once checked."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+COV_TYPES = ("classical", "HC0", "HC1", "HC3")
 
 
 class Settings(NamedTuple):
@@ -22,3 +24,14 @@ class Settings(NamedTuple):
         if self.trim is not None:
             words.append(f"trim {self.trim:g}")
         return ", ".join(words)
+
+
+def as_cov_type(cov_type: Any) -> str:
+    """A name from `COV_TYPES`, whatever its letter case."""
+    for name in COV_TYPES:
+        if isinstance(cov_type, str) and cov_type.lower() == name.lower():
+            return name
+    raise ValueError(
+        f"cov_type is {cov_type!r}; pass one of {', '.join(COV_TYPES)}, "
+        "or pass cluster= to fit for clustered errors"
+    )

@@ -1,11 +1,12 @@
 """The partial-out step: [X, y] less its smooth on z, without the rows that are isolated."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from kernfit._engine import LocalFit, Own, Window
+from kernfit._engine import Own, Window
 from kernfit._types import Bools, Floats
 from kernfit.partial.final_step import Residuals
 from kernfit.smoother import Smoother
@@ -22,49 +23,61 @@ class Smoothed(NamedTuple):
     lower_degree: Bools
 
 
-def residualise(
-    smoother: Smoother, own: Sequence[Window], spread: Floats, *, leave_one_out: bool
-) -> tuple[Residuals, int]:
-    """The final step's input, and the number of its rows at which S dropped a degree.
-
-    `smoother` is S, with y = [X, y], and `spread` holds those columns' standard deviations. `own`
-    is each regressor's window for the instruments, or empty for Robinson's estimator. Columns that
-    share a window go through the engine together.
-    """
-    floor = _typical_size(smoother.y, spread)
-    values, left_out, lower_degree = _smooth(smoother, floor, leave_one_out)
+def instrument_groups(shared: Window, own: Sequence[Window]) -> list[tuple[Window, list[int]]]:
+    """Each window in `own` that is not S's, with the regressors that have it."""
     groups: dict[tuple[object, ...], list[int]] = {}
     for j, window in enumerate(own):
         groups.setdefault(_key(window), []).append(j)
-    groups.pop(_key(smoother.window), None)
+    groups.pop(_key(shared), None)
+    return [(own[members[0]], members) for members in groups.values()]
+
+
+def joined(
+    columns: Floats,
+    weights: Floats | None,
+    shared: Smoothed,
+    others: Iterable[tuple[list[int], Smoothed]],
+) -> Residuals:
+    """The final step's input, from S's outcome, which is overwritten, and the groups'.
+
+    A row is used if it has weight and no smoother leaves it out.
+    """
+    values, left_out, lower_degree = shared
     instruments = None
-    for members in groups.values():
+    for members, other in others:
         if instruments is None:
             instruments = values[:, :-1].copy()
-        part = smoother.with_(window=own[members[0]], y=smoother.y.take(members, axis=1))
-        instruments[:, members], isolated, _ = _smooth(part, floor[members], leave_one_out)
-        left_out |= isolated
-    block = Residuals.without(left_out, values, instruments, smoother.weights)
-    return block, int(np.count_nonzero(lower_degree & block.used))
+        instruments[:, members] = other.residuals
+        left_out |= other.left_out
+    used = ~left_out if weights is None else ~left_out & (weights > 0)
+    unused = np.flatnonzero(~used)
+    values[unused] = 0.0
+    if instruments is not None:
+        instruments[unused] = 0.0
+    n_lower_degree = int(np.count_nonzero(lower_degree & used))
+    return Residuals(columns, values, instruments, weights, used, n_lower_degree)
 
 
-def floored_fit(smoother: Smoother, floor: Floats) -> LocalFit:
-    """The smoother's fit, accurate beside each column's `floor` rather than beside each value."""
-    return LocalFit(
-        smoother.sample,
-        smoother.window,
-        smoother.y,
-        weights=smoother.weights,
-        degree=smoother.degree,
-        ridge=smoother.ridge,
-        trim=smoother.trim,
-        rtol=smoother.rtol,
-        y_floor=floor,
-    )
+def residualise(
+    smoother: Smoother, own: Sequence[Window], spread: Floats, *, leave_one_out: bool
+) -> Residuals:
+    """The final step's input, for rows in memory.
+
+    `smoother` is S, with y = [X, y], and `spread` holds those columns' standard deviations. `own`
+    is each regressor's window for the instruments, or empty for Robinson's estimator.
+    """
+    columns, floor = smoother.y, _typical_size(smoother.y, spread)
+
+    def instruments(window: Window, members: list[int]) -> tuple[list[int], Smoothed]:
+        part = smoother.with_(window=window, y=columns.take(members, axis=1))
+        return members, _smooth(part, floor[members], leave_one_out)
+
+    others = starmap(instruments, instrument_groups(smoother.window, own))
+    return joined(columns, smoother.weights, _smooth(smoother, floor, leave_one_out), others)
 
 
 def _smooth(smoother: Smoother, floor: Floats, leave_one_out: bool) -> Smoothed:
-    engine = floored_fit(smoother, floor)
+    engine = smoother.new_fit(floor)
     # A local mean has positive weights that sum to at most 1, so their squares never exceed 1.
     isolates = leave_one_out and smoother.trim is None
     may_extrapolate, hides_empty = isolates and smoother.degree > 0, isolates and smoother.ridge > 0

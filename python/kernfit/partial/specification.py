@@ -3,28 +3,37 @@
 Their statistic compares the kernel fit with the smooth of the parametric fit. The smoother is
 linear, so that difference is the smooth of the parametric residuals. Dividing by the residuals'
 variance makes up for the shrinking that a second least-squares fit brings to each draw.
+
+Rows, or clusters, are dealt at random into groups whose signs flip together. The statistic is then
+a ratio of two quadratic forms in the groups' signs, so draws need no pass over the rows. Groups are
+as independent as their members, which keeps the size; the power loses only the pairs of rows that
+share a group.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import orth
+from scipy.linalg import qr
 
 from kernfit import kernels
 from kernfit._checks import as_integer
-from kernfit._engine import Own, Sample, exponents
+from kernfit._engine import Own, Rows, Sample, Sums, exponents
 from kernfit._types import Floats, Ints
 from kernfit.inference.interval import as_generator
-from kernfit.partial.smoothing import floored_fit
 from kernfit.smoother import Smoother
 
 MAX_DEGREE = 10
 MAX_TERMS = 500
 MAX_DRAWS = 1_000_000
-# Draws go through the engine together, as y columns, up to this many numbers at a time.
-BATCH_SIZE = 2**22
+GROUPS = 128
+# Draws are compared with the data at this many rows for each degree of freedom of the smoother.
+QUERIES_PER_DOF, MIN_QUERIES = 32, 2048
+# Temporaries hold this many numbers.
+BATCH_SIZE = 2**21
 # The statistic is only ranked among its draws.
 RTOL = 1e-6
 # Other levels weigh enough to steady small cells, and too little to hide a cell's own shape.
@@ -69,42 +78,113 @@ def polynomial_test(
     draws = as_integer(draws, "draws", 1, MAX_DRAWS)
     rng = as_generator(random_state)
     n = smoother.sample.n
-    root = np.ones((n, 1)) if smoother.weights is None else np.sqrt(smoother.weights)[:, None]
+    root = np.ones(n) if smoother.weights is None else np.sqrt(smoother.weights)
     basis = _null_basis(smoother, degree, root)
-    target = smoother.y[:, -1:] * root
-    observed = target - basis @ (basis.T @ target)
-    size = np.linalg.norm(observed)
-    if size <= EXACT_FIT * np.linalg.norm(target):
+    weighted = smoother.y[:, -1] * root
+    whole = np.linalg.norm(weighted)
+    weighted -= basis @ (weighted @ basis)
+    size = np.linalg.norm(weighted)
+    if size <= EXACT_FIT * whole:
         return PolynomialTest(0.0, 1.0, degree, draws)
-    observed *= math.sqrt(n) / size
+    weighted *= math.sqrt(n) / size
     local_mean = smoother.with_(degree=0, ridge=0.0, trim=None, rtol=max(smoother.rtol, RTOL))
-
-    statistic = _statistics(local_mean, observed, root)[0]
+    statistic, points = _observed(local_mean, weighted, root, rng)
     if statistic <= (10 * RTOL) ** 2:  # as when the polynomial has a term for each value of z
         return PolynomialTest(0.0, 1.0, degree, draws)
-    units, step = n if cluster is None else int(cluster.max()) + 1, max(1, BATCH_SIZE // n)
+
+    groups = _groups(n, cluster, rng)
+    explained = np.array([weighted[rows] @ basis[rows] for rows in groups])
+    squares = [weighted[rows] @ weighted[rows] for rows in groups]
+    denominator = np.diag(squares) - explained @ explained.T
+    numerator = np.zeros_like(denominator)
+    basis *= root[:, None]
+    weighted *= root
+    for some in _batches(len(points.rows), len(groups)):
+        at = _Points(points.rows[some], points.mass[some], points.weights[some])
+        smooths = _group_smooths(local_mean, at, groups, weighted, basis, explained)
+        numerator += smooths.T @ smooths
+    # With few clusters, some draws are the data themselves, up to rounding.
+    excess = numerator - (1 - RTOL) * numerator.sum() / denominator.sum() * denominator
     as_large = 0
-    for start in range(0, draws, step):
-        flips = rng.integers(2, size=(units, min(step, draws - start)), dtype=bool)
-        drawn = np.where(flips if cluster is None else flips[cluster], observed, -observed)
-        drawn -= basis @ (basis.T @ drawn)
-        # With few clusters, some draws are the data themselves, up to the engine's error.
-        threshold = statistic * (1 - 10 * RTOL)
-        as_large += int(np.count_nonzero(~(_statistics(local_mean, drawn, root) < threshold)))
-    return PolynomialTest(float(statistic), (as_large + 1) / (draws + 1), degree, draws)
+    for some in _batches(draws, len(groups)):
+        signs = rng.choice([-1.0, 1.0], (some.stop - some.start, len(groups)))
+        as_large += int(np.count_nonzero(np.einsum("ij,ij->i", signs @ excess, signs) >= 0))
+    return PolynomialTest(statistic, (as_large + 1) / (draws + 1), degree, draws)
 
 
-def _statistics(smoother: Smoother, weighted: Floats, root: Floats) -> Floats:
-    """One per column of residuals, which come multiplied by `root` and have a size near 1."""
-    residuals = np.divide(weighted, root, out=np.zeros_like(weighted), where=root > 0)
-    fit = floored_fit(smoother.with_(y=residuals), np.ones(residuals.shape[1])).at(Own())
-    smooth = fit.value
-    smooth[fit.degree < 0] = 0.0  # only a row of weight 0 can have an empty window
-    smooth *= root
-    ratio: Floats = np.einsum("ij,ij->j", smooth, smooth) / np.einsum(
-        "ij,ij->j", weighted, weighted
-    )
-    return ratio
+class _Points(NamedTuple):
+    """The rows at which draws are compared with the data."""
+
+    rows: Ints
+    mass: Floats
+    """Their kernel sums."""
+    weights: Floats
+    """Their own weights, over their chance of being chosen."""
+
+
+def _observed(
+    local_mean: Smoother, weighted: Floats, root: Floats, rng: np.random.Generator
+) -> tuple[float, _Points]:
+    """The statistic, and rows drawn in proportion to their hat values, as many to each window.
+
+    `weighted` is the residuals times `root`, with a mean square of 1.
+    """
+    residuals = np.divide(weighted, root, out=np.zeros_like(root), where=root > 0)[:, None]
+    fit = local_mean.with_(y=residuals).new_fit(np.ones(1)).at(Own(), details=True)
+    # Only a row of weight 0 can have an empty window.
+    smooth, chance, weights = fit.value[:, 0], fit.leverage, root**2
+    smooth[weights == 0] = chance[weights == 0] = 0.0
+    chance *= weights
+    chance *= max(QUERIES_PER_DOF, MIN_QUERIES / chance.sum())
+    rows = np.flatnonzero(rng.random(len(root)) < chance)
+    points = _Points(rows, np.exp(fit.log_mass[rows]), weights[rows] / chance[rows].clip(max=1.0))
+    return float(weights @ smooth**2 / len(root)), points
+
+
+def _groups(n: int, cluster: Ints | None, rng: np.random.Generator) -> list[Ints]:
+    """The rows of each group."""
+    units = n if cluster is None else int(cluster.max()) + 1
+    labels = rng.permutation(np.resize(np.arange(GROUPS, dtype=np.uint8), units))
+    labels = labels if cluster is None else labels[cluster]
+    groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels)))
+    return [rows for rows in groups if len(rows)]
+
+
+def _group_smooths(
+    local_mean: Smoother,
+    at: _Points,
+    groups: list[Ints],
+    residuals: Floats,
+    basis: Floats,
+    explained: Floats,
+) -> Floats:
+    """Per point and group, the smooth of the group's residuals less their least-squares fit.
+
+    `residuals` and `basis` are multiplied by the weights, and `explained` holds the coefficients.
+    """
+    sample, window = local_mean.sample, local_mean.window
+
+    def rows_at(rows: Ints) -> Rows:
+        return Rows(sample.points[rows], None if sample.codes is None else sample.codes[rows])
+
+    def sums(sources: Sample, values: Floats, size: float) -> Floats:
+        atol = local_mean.rtol * at.mass.min() * size
+        values = np.ascontiguousarray(values)
+        return Sums(sources, window, values, rtol=local_mean.rtol, atol=atol).at(queries)
+
+    queries, smooths = rows_at(at.rows), np.empty((len(at.rows), len(groups)))
+    for g, rows in enumerate(groups):
+        members = Sample(*rows_at(rows), n_threads=sample.threads or None)
+        smooths[:, g] = sums(members, residuals[rows, None], 1 / len(groups))[:, 0]
+    for terms in _batches(basis.shape[1], sample.n):
+        smooths -= sums(sample, basis[:, terms], 1 / math.sqrt(sample.n)) @ explained[:, terms].T
+    smooths *= (np.sqrt(at.weights) / at.mass)[:, None]
+    return smooths
+
+
+def _batches(n_items: int, width: int) -> Iterator[slice]:
+    step = max(1, BATCH_SIZE // width)
+    return (slice(start, min(start + step, n_items)) for start in range(0, n_items, step))
 
 
 def _null_basis(smoother: Smoother, degree: int, root: Floats) -> Floats:
@@ -120,15 +200,19 @@ def _null_basis(smoother: Smoother, degree: int, root: Floats) -> Floats:
         )
     z = _standardised(sample, smoother.weights)[0]
     powers = exponents(sample.d, degree) if sample.d else [0]
-    parts = [smoother.y[:, :-1], *(np.prod(z**a, axis=1) for a in powers)]
-    if sample.codes is not None:
-        parts += [
-            c[:, None] == np.arange(1, k) for c, k in zip(sample.codes.T, counts, strict=True)
-        ]
-    design = np.column_stack(parts) * root
-    size = np.linalg.norm(design, axis=0)
-    basis: Floats = orth(design / np.where(size > 0, size, 1.0))
-    return basis
+    levels = () if sample.codes is None else zip(sample.codes.T, counts, strict=True)
+    columns = chain(
+        smoother.y.T[:-1],
+        (np.prod(z**a, axis=1) for a in powers),
+        (codes == level for codes, k in levels for level in range(1, k)),
+    )
+    design = np.empty((sample.n, smoother.y.shape[1] - 1 + terms), order="F")
+    for target, column in zip(design.T, columns, strict=True):
+        np.multiply(column, root, out=target)
+        target /= np.linalg.norm(target) or 1.0
+    basis, triangle, _ = qr(design, overwrite_a=True, mode="economic", pivoting=True)
+    rank = np.count_nonzero(np.abs(triangle.diagonal()) > sample.n * np.finfo(float).eps)
+    return np.asarray(basis[:, :rank])
 
 
 def _standardised(sample: Sample, weights: Floats | None) -> tuple[Floats, Floats]:
