@@ -94,3 +94,19 @@ def test_pairs_grow_no_faster_than_the_rows(law, by_pairs):
             assert np.isfinite(result).all()
         per_row.append(sum(pairs_in_reach(*call) for call in by_pairs) / n)
     assert per_row[1] < 1.5 * per_row[0]
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-150, 0), (1e150, 0), (1, 1e15)])
+def test_extreme_weights_scales_and_offsets(scale, offset):
+    x = np.append(draw("normal", 2000), [30.0, 50.0]) * scale + offset
+    weights = np.append(np.ones(2000), [1e-200, 0.0])
+    model = KernelDensity(0.2 * scale, adaptive=True).fit(x, sample_weight=weights)
+    options = {"bandwidth": 0.2 * scale, "stretch": model._fitted().stretch}
+    exact = reference.log_pdf(x, x[-20:], sample_weight=weights, **options)
+    assert_allclose(model.score_samples(x)[-20:], exact, rtol=1e-14, atol=1e-9)
+
+
+def test_threads_do_not_change_the_result():
+    x = draw("heavy", 30_000)
+    one, two = (KernelDensity(0.1, adaptive=True, n_threads=k).fit(x).pdf(x) for k in (1, 2))
+    assert (one == two).all()

@@ -10,6 +10,7 @@ from narwhals.dependencies import get_pandas, get_pyarrow
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
+from kernfit._checks import is_dask
 from kernfit._columns.column import Column, read_column
 from kernfit.grid import Grid
 
@@ -202,7 +203,7 @@ def _from_other(data: Any, name: str) -> Table:
         return _from_array(as_array(data, name), name)
     if issparse(data):
         raise ValueError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
-    if hasattr(type(data), "__dask_graph__"):
+    if is_dask(data):
         raise ValueError(f"{name} is a Dask collection, which is not taken here; compute it first")
     if isinstance(data, Mapping):
         return _from_mapping(data, name)
