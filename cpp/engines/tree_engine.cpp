@@ -14,7 +14,7 @@ using Node = Tree::Node;
 /// Covers the rounding of distances between boxes, so that edges are left to the kernel itself.
 constexpr double kMargin = 1 + 1e-12;
 /// A block wider than its reach is halved if it would meet more leaves than this.
-constexpr std::ptrdiff_t kCrowd = 12;
+constexpr size_t kCrowd = 12;
 /// A block is wide from this squared radius, in bandwidths (bench: epa-2d-wide, epa-3d).
 constexpr double kWideBlock = 0.02;
 
@@ -50,26 +50,32 @@ class Search {
     first_depth_ =
         depth + 1 - std::log(tail_share_ / tail_growth(distance_squared_at(kernel_, depth), 0));
     for (size_t c = 0; c < columns_; ++c) {
-      const double mass =
-          omitted.mass.empty() ? points.mass(points.tree().root())[c] : omitted.mass[c];
-      block_.underflow[c] = underflow_of(mass);
+      const double left_out = omitted.mass.empty() ? 0 : omitted.mass[c];
+      block_.underflow[c] = underflow_of(points.mass(points.tree().root())[c] + left_out);
     }
   }
 
-  [[nodiscard]] const std::vector<Row>& missed() const { return block_.missed; }
+  /// Returns the queries that missed.
+  const std::vector<Row>& finish() {
+    if (!empty_.empty()) take_empty();
+    return block_.missed;
+  }
 
   /// Sums for the queries at these positions of the query tree, which it may reorder.
   void run(std::span<Row> positions) {
     tile_.aim(block_points_, positions);
     const double half_width = tile_.half_width() / std::sqrt(tile_.least_stretch_squared());
-    if (half_width > widest_ && halve(positions)) return;
-
     reach_squared_ = is_compact(kernel_) ? kMargin : distance_squared_at(kernel_, first_depth_);
+    const bool is_too_wide = half_width > widest_;
+    if (is_too_wide && !is_compact(kernel_)) return halve(positions);
+
+    // The search stops as soon as it is clear that the block will be halved.
+    const size_t crowd =
+        is_too_wide ? 0 : (square(half_width) > reach_squared_ ? kCrowd : kMaxRows);
     frontier_.start(tile_.box(), tile_.most_stretch_squared());
-    find([&](Node node) { return points_.has_mass(node); });
-    if (square(half_width) > reach_squared_ &&
-        std::ranges::count(found_, false, &Found::by_proxies) > kCrowd && halve(positions))
-      return;
+    find([&](Node node) { return points_.has_mass(node) && found_.size() <= crowd; });
+    if (found_.size() > crowd) return halve(positions);
+    if (found_.empty() && is_compact(kernel_)) return set_aside_empty(positions);
 
     block_.count = positions.size();
     for (size_t lane = 0; lane < block_.count; ++lane)
@@ -101,18 +107,34 @@ class Search {
   double* tail() { return &per_column_[2 * columns_]; }
   double* excess() { return &per_column_[3 * columns_]; }
 
-  bool halve(std::span<Row> positions) {
+  /// For a block whose queries are not all tied.
+  void halve(std::span<Row> positions) {
     const size_t axis = tile_.widest_axis();
     const double low = tile_.box().low[axis];
     const double high = tile_.box().high[axis];
-    if (low == high) return false;
     const double middle = low / 2 + high / 2;
     const double* x = block_points_.column(axis);
     const auto upper =
         std::ranges::partition(positions, [&](Row i) { return x[i] < middle || x[i] == low; });
     run(positions.first(positions.size() - upper.size()));
     run(upper);
-    return true;
+  }
+
+  /// Empty windows come one by one where data are sparse, so they are handed on in full blocks.
+  void set_aside_empty(std::span<const Row> positions) {
+    for (const Row position : positions) {
+      empty_.push_back(block_points_.rows()[position]);
+      if (empty_.size() == simd::kLanes) take_empty();
+    }
+  }
+
+  void take_empty() {
+    block_.count = empty_.size();
+    std::ranges::copy(empty_, block_.ids.data());
+    empty_.clear();
+    for (Buffer<double>* rows : {&block_.moments, &block_.error, &block_.floor})
+      std::fill_n(rows->data(), rows->size(), 0.0);
+    take_(block_);
   }
 
   [[nodiscard]] bool holds_own(Node node) const {
@@ -351,6 +373,7 @@ class Search {
   std::vector<double> per_column_;
   std::vector<Found> found_;
   std::vector<Node> own_leaves_;
+  std::vector<Row> empty_;
   Buffer<double> row_;
 };
 
@@ -379,7 +402,7 @@ std::vector<Row> sum_by_tree(const WeightedTree& points, const Omitted& omitted,
         search.run(std::span(positions).first(std::min(Tree::kLeaf, count - first)));
       }
     }
-    missed.add(search.missed());
+    missed.add(search.finish());
   });
   return missed.sorted();
 }

@@ -35,13 +35,16 @@ KERNFIT_INLINE void unrolled(Body body) {
       KERNFIT_LAMBDA_INLINE { (body(K), ...); }(std::make_index_sequence<Count>{});
 }
 
-/// Calls `body` with `count` as a constant where it is small, since loops over it then unroll.
-template <class Body>
+/// Calls `body` with `count` as a constant if it is at most Most, since loops over it then unroll.
+template <size_t Most = 3, class Body>
 void with_small_constant(size_t count, Body body) {
-  if (count == 1) return body(std::integral_constant<size_t, 1>{});
-  if (count == 2) return body(std::integral_constant<size_t, 2>{});
-  if (count == 3) return body(std::integral_constant<size_t, 3>{});
-  body(count);
+  if constexpr (Most == 0) {
+    body(count);
+  } else if (count == Most) {
+    body(std::integral_constant<size_t, Most>{});
+  } else {
+    with_small_constant<Most - 1>(count, body);
+  }
 }
 
 /// Several vectors worked on together, which hides the latency of each operation.

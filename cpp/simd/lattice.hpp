@@ -88,24 +88,37 @@ void with_shape(size_t width, size_t dims, Body body) {
   if (width == 16) with_dims(std::integral_constant<size_t, 16>{});
 }
 
+/// Points go in groups, a column at a time: the nodes under one window fill most of the first
+/// cache.
+constexpr size_t kGroup = 32;
+
+template <size_t Width, size_t Dims>
+KERNFIT_INLINE void spread_point(const double (&window)[Dims][kMaxWindowWidth], double value,
+                                 double* start, const Nodes& nodes) {
+  const auto last = Window<Width>::load(window[Dims - 1]);
+  for (size_t plane = 0; plane < (Dims == 3 ? Width : 1); ++plane) {
+    const auto scaled = last * (value * (Dims == 3 ? window[0][plane] : 1));
+    double* row = start + plane * nodes.strides[0];
+    unrolled<Width>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+      fma(scaled, window[Dims - 2][k], Window<Width>::load(row)).store(row);
+      row += nodes.strides[Dims - 2];
+    });
+  }
+}
+
 template <size_t Width, size_t Dims>
 void spread_points(const Windows& windows, const Located& located, const double* values,
                    const Nodes nodes) {
-  const size_t row_stride = nodes.strides[Dims - 2];
-  for (size_t i = 0; i < located.count; ++i) {
-    alignas(64) double window[Dims][kMaxWindowWidth];
-    evaluate_windows<Width>(windows, 0, located, i, window);
-    const auto last = Window<Width>::load(window[Dims - 1]);
+  alignas(64) double window[kGroup][Dims][kMaxWindowWidth];
+  for (size_t first = 0; first < located.count; first += kGroup) {
+    const size_t count = located.count - first < kGroup ? located.count - first : kGroup;
+    for (size_t i = 0; i < count; ++i)
+      evaluate_windows<Width>(windows, 0, located, first + i, window[i]);
     for (size_t column = 0; column < nodes.columns; ++column) {
-      double* start = corner<Dims>(nodes, located, i) + column * nodes.column_stride;
-      for (size_t plane = 0; plane < (Dims == 3 ? Width : 1); ++plane) {
-        const auto scaled =
-            last * (values[column * kStage + i] * (Dims == 3 ? window[0][plane] : 1));
-        double* row = start + plane * nodes.strides[0];
-        unrolled<Width>([&](size_t k) KERNFIT_LAMBDA_INLINE {
-          fma(scaled, window[Dims - 2][k], Window<Width>::load(row)).store(row);
-          row += row_stride;
-        });
+      for (size_t i = 0; i < count; ++i) {
+        spread_point<Width>(window[i], values[column * kStage + first + i],
+                            corner<Dims>(nodes, located, first + i) + column * nodes.column_stride,
+                            nodes);
       }
     }
   }
@@ -130,41 +143,56 @@ KERNFIT_INLINE Window<Width> contract(const double* rows, size_t stride, const d
   return sums[0] + sums[1];
 }
 
+/// One column's moments at one query, from its windows of each order.
+template <size_t Width, size_t Dims>
+KERNFIT_INLINE void gather_point(const double (*window)[Dims][kMaxWindowWidth], const double* start,
+                                 const Nodes& nodes, const Gather& task, bool is_first,
+                                 double* out) {
+  // Indexed by the exponents of the axes contracted so far.
+  alignas(64) double planes[Width][kMaxWindowWidth];
+  alignas(64) double lines[kMaxOrder + 1][kMaxOrder + 1][kMaxWindowWidth];
+  const size_t order = is_first ? task.order : task.rest_order;
+  for (size_t a = 0; a <= order; ++a) {
+    if constexpr (Dims == 2) {
+      contract<Width>(start, nodes.strides[0], window[a][0]).store(lines[a][0]);
+    } else {
+      for (size_t plane = 0; plane < Width; ++plane) {
+        contract<Width>(start + plane * nodes.strides[0], nodes.strides[1], window[a][1])
+            .store(planes[plane]);
+      }
+      for (size_t b = 0; a + b <= order; ++b) {
+        contract<Width>(planes[0], kMaxWindowWidth, window[b][0]).store(lines[b][a]);
+      }
+    }
+  }
+  for (size_t term = 0; term < (is_first ? task.n_terms : task.n_rest_terms); ++term) {
+    const std::uint16_t* exponents = task.exponents + term * Dims;
+    out[term * task.stride] = xsimd::reduce_add(
+        lane_products(Window<Width>::load(lines[exponents[0]][Dims == 3 ? exponents[1] : 0]),
+                      Window<Width>::load(window[exponents[Dims - 1]][Dims - 1])));
+  }
+}
+
 template <size_t Width, size_t Dims>
 void gather_points(const Windows& windows, const Located& located, const Nodes nodes,
                    const Gather task) {
-  // Indexed by the exponents of the axes contracted so far.
-  alignas(64) double window[kMaxOrder + 1][Dims][kMaxWindowWidth];
-  alignas(64) double planes[kMaxOrder + 1][Width][kMaxWindowWidth];
-  alignas(64) double lines[kMaxOrder + 1][kMaxOrder + 1][kMaxWindowWidth];
-  for (size_t i = 0; i < located.count; ++i) {
-    for (size_t a = 0; a <= task.order; ++a) {
-      evaluate_windows<Width>(windows, a, located, i, window[a]);
+  alignas(64) double window[kGroup][Dims][kMaxWindowWidth];
+  const size_t orders = task.order + 1;
+  const size_t group = kGroup / orders;
+  for (size_t first = 0; first < located.count; first += group) {
+    const size_t count = located.count - first < group ? located.count - first : group;
+    for (size_t i = 0; i < count; ++i) {
+      for (size_t a = 0; a < orders; ++a)
+        evaluate_windows<Width>(windows, a, located, first + i, window[i * orders + a]);
     }
-    double* out = task.moments + i;
+    double* out = task.moments + first;
     for (size_t column = 0; column < nodes.columns; ++column) {
-      const double* start = corner<Dims>(nodes, located, i) + column * nodes.column_stride;
-      const size_t order = column == 0 ? task.order : task.rest_order;
-      for (size_t a = 0; a <= order; ++a) {
-        if constexpr (Dims == 2) {
-          contract<Width>(start, nodes.strides[0], window[a][0]).store(lines[a][0]);
-        } else {
-          for (size_t plane = 0; plane < Width; ++plane) {
-            contract<Width>(start + plane * nodes.strides[0], nodes.strides[1], window[a][1])
-                .store(planes[a][plane]);
-          }
-          for (size_t b = 0; a + b <= order; ++b) {
-            contract<Width>(planes[a][0], kMaxWindowWidth, window[b][0]).store(lines[b][a]);
-          }
-        }
+      for (size_t i = 0; i < count; ++i) {
+        gather_point<Width>(window + i * orders,
+                            corner<Dims>(nodes, located, first + i) + column * nodes.column_stride,
+                            nodes, task, column == 0, out + i);
       }
-      for (size_t term = 0; term < (column == 0 ? task.n_terms : task.n_rest_terms); ++term) {
-        const std::uint16_t* exponents = task.exponents + term * Dims;
-        *out = xsimd::reduce_add(
-            lane_products(Window<Width>::load(lines[exponents[0]][Dims == 3 ? exponents[1] : 0]),
-                          Window<Width>::load(window[exponents[Dims - 1]][Dims - 1])));
-        out += task.stride;
-      }
+      out += (column == 0 ? task.n_terms : task.n_rest_terms) * task.stride;
     }
   }
 }
@@ -257,6 +285,22 @@ inline void evaluate_powers(const Located& located, const double* cells, size_t 
       }
     }
   });
+}
+
+inline void look_up_bounds(const Lookup& shared_lookup) {
+  const Lookup lookup = shared_lookup;
+  const auto look_up = [&](const double* table, double* out) KERNFIT_LAMBDA_INLINE {
+    for (size_t i = 0; i < lookup.count; ++i) out[i] = table[lookup.places[i]];
+  };
+  look_up(lookup.near_errors, lookup.errors);
+  if (lookup.least_floors != nullptr) look_up(lookup.least_floors, lookup.floors);
+  for (size_t i = 0; i < lookup.count; i += Lanes::kSize) {
+    const Lanes errors = Lanes::load(lookup.errors + i) + lookup.far_error;
+    const Lanes least =
+        lookup.least_floors == nullptr ? Lanes::all(0) : Lanes::load(lookup.floors + i);
+    errors.store(lookup.errors + i);
+    max(abs(Lanes::load(lookup.sums + i)) - errors, least).store(lookup.floors + i);
+  }
 }
 
 inline void convolve(const double* in, size_t step, const double* taps, size_t n_taps, size_t count,

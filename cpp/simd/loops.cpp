@@ -20,6 +20,7 @@ constinit const Loops KERNFIT_LOOPS = {
     .gather = gather,
     .add_powers = add_powers,
     .evaluate_powers = evaluate_powers,
+    .look_up_bounds = look_up_bounds,
     .convolve = convolve,
     .solve = solve,
     .log = log,

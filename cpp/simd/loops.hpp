@@ -104,6 +104,18 @@ struct Gather {
   size_t stride;
 };
 
+/// One column's errors and floors (see Block), from tables over a lattice's coarse cells.
+struct Lookup {
+  size_t count;
+  const std::int32_t* places;
+  const double* near_errors;
+  const double* least_floors;  ///< may be null
+  double far_error;
+  const double* sums;
+  double* errors;
+  double* floors;
+};
+
 /// Local polynomial fits from moments, for queries side by side in rows `stride` apart.
 struct Solve {
   size_t lanes, stride, columns, n_basis;
@@ -153,6 +165,7 @@ struct Loops {
   void (*add_powers)(const Located& located, const double* values, size_t columns, double* cells);
   void (*evaluate_powers)(const Located& located, const double* cells, size_t rows, double* out,
                           size_t stride);
+  void (*look_up_bounds)(const Lookup& lookup);
   /// out[i] = sum_k taps[k] in[i + k * step], for i below `count` rounded up to kLanes.
   void (*convolve)(const double* in, size_t step, const double* taps, size_t n_taps, size_t count,
                    double* out);

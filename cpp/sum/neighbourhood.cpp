@@ -9,7 +9,8 @@ namespace {
 /// Weights beyond this depth matter only to queries that are far from all the data.
 constexpr double kDepth = 64;
 constexpr size_t kSample = 1024;
-constexpr size_t kBatch = 256;
+constexpr size_t kBatch = 64;
+constexpr size_t kGrain = size_t{1} << 16U;
 
 }  // namespace
 
@@ -19,13 +20,19 @@ Neighbourhood::Neighbourhood(const Sources& sources, size_t order, const Queries
       dims_(sources.dims()),
       reach_(is_compact(sources.kernel) ? 1.001
                                         : std::sqrt(distance_squared_at(sources.kernel, kDepth))) {
-  omitted_.mass = std::move(total_mass);
   find_core();
   mark(queries, ids);
   const std::vector<Row> rows = marked_rows(team);
   if (rows.empty() || 2 * rows.size() > sources.size()) return;
   points_ = std::make_unique<WeightedTree>(
       tree_of(sources.as_queries(), rows, sources.bandwidth, team), sources, order, team);
+  if (is_compact(sources.kernel)) return;
+  // The total bounds the mass left out, and saves a pass unless an outlier makes up most of it.
+  const double* kept = points_->mass(points_->tree().root());
+  const auto is_close = [](double total, double kept) { return kept <= 0.99 * total; };
+  const bool is_known =
+      std::ranges::equal(total_mass, std::span(kept, sources.columns()), is_close);
+  omitted_.mass = is_known ? std::move(total_mass) : mass_without(rows, team);
   // Every point left out is in the core.
   omitted_.clearance_squared = [this](const double* query) {
     const auto along = [&](size_t axis) {
@@ -101,18 +108,23 @@ void Neighbourhood::mark(const Queries& queries, std::span<const Row> ids) {
     is_marked_[i] = static_cast<char>(is_marked_[i] != 0 || counts[i] > 0);
 }
 
-std::vector<Row> Neighbourhood::marked_rows(Team& team) {
-  const size_t columns = omitted_.mass.empty() ? sources_.columns() : 0;
-  const size_t grain = size_t{1} << 16U;
-  const size_t n_chunks = ceil_div(sources_.size(), grain);
-  std::vector<std::vector<Row>> found(n_chunks);
-  std::vector<double> masses(n_chunks * columns);
-  team.for_ranges(sources_.size(), grain, real(2 * dims_ + columns), [&](size_t begin, size_t end) {
-    std::vector<Row>& rows = found[begin / grain];
+std::vector<Row> Neighbourhood::marked_rows(Team& team) const {
+  // In one column the marks are mostly in the tails, and a batch's range shows that it has none.
+  const auto middle = is_marked_.begin() + static_cast<std::ptrdiff_t>(side_[0] / 2);
+  const auto clear_end = std::find(middle, is_marked_.end(), 1) - is_marked_.begin();
+  const auto clear_begin =
+      is_marked_.rend() - std::find(std::reverse_iterator(middle), is_marked_.rend(), 1);
+  const auto is_clear = [&](const double* x, size_t count) {
+    const auto [low, high] = range_of(x, count);
+    return cell_of(0, low) >= clear_begin && cell_of(0, high) < clear_end;
+  };
+  std::vector<std::vector<Row>> found(ceil_div(sources_.size(), kGrain));
+  team.for_ranges(sources_.size(), kGrain, real(dims_), [&](size_t begin, size_t end) {
+    std::vector<Row>& rows = found[begin / kGrain];
     std::array<std::int32_t, kBatch> places{};
-    Buffer<double> values(columns * kBatch);
     for (size_t first = begin; first < end; first += kBatch) {
       const size_t count = std::min(kBatch, end - first);
+      if (dims_ == 1 && is_clear(sources_.index->row(first), count)) continue;
       places.fill(0);
       for (size_t axis = 0; axis < dims_; ++axis) {
         const double* x = sources_.index->row(first) + axis;
@@ -125,18 +137,32 @@ std::vector<Row> Neighbourhood::marked_rows(Team& team) {
       for (size_t i = 0; i < count; ++i) {
         if (is_marked[places[i]] != 0) rows.push_back(static_cast<Row>(first + i));
       }
-      if (columns > 0) sources_.load(nullptr, first, count, values.data(), kBatch);
-      for (size_t c = 0; c < columns; ++c)
-        masses[begin / grain * columns + c] += absolute_sum(&values[c * kBatch], count);
     }
   });
   std::vector<Row> rows;
-  omitted_.mass.resize(sources_.columns());
-  for (size_t chunk = 0; chunk < n_chunks; ++chunk) {
-    rows.insert(rows.end(), found[chunk].begin(), found[chunk].end());
-    for (size_t c = 0; c < columns; ++c) omitted_.mass[c] += masses[chunk * columns + c];
-  }
+  for (const auto& some : found) rows.insert(rows.end(), some.begin(), some.end());
   return rows;
+}
+
+std::vector<double> Neighbourhood::mass_without(std::span<const Row> rows, Team& team) const {
+  const size_t columns = sources_.columns();
+  std::vector<double> masses(ceil_div(sources_.size(), kGrain) * columns);
+  team.for_ranges(sources_.size(), kGrain, real(columns), [&](size_t begin, size_t end) {
+    Buffer<double> values(columns * simd::kStage);
+    auto kept = std::ranges::lower_bound(rows, begin);
+    for (size_t first = begin; first < end; first += simd::kStage) {
+      const size_t count = std::min(simd::kStage, end - first);
+      sources_.load(nullptr, first, count, values.data(), simd::kStage);
+      for (; kept != rows.end() && *kept < first + count; ++kept) {
+        for (size_t c = 0; c < columns; ++c) values[c * simd::kStage + *kept - first] = 0;
+      }
+      for (size_t c = 0; c < columns; ++c)
+        masses[begin / kGrain * columns + c] += absolute_sum(&values[c * simd::kStage], count);
+    }
+  });
+  for (size_t i = columns; i < masses.size(); ++i) masses[i % columns] += masses[i];
+  masses.resize(columns);
+  return masses;
 }
 
 bool Neighbourhood::serves(const Queries& queries, std::span<const Row> ids) const {

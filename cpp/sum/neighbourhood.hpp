@@ -38,7 +38,9 @@ class Neighbourhood {
   }
   [[nodiscard]] Cells near(const double* query) const;
   void mark(const Queries& queries, std::span<const Row> ids);
-  std::vector<Row> marked_rows(Team& team);
+  [[nodiscard]] std::vector<Row> marked_rows(Team& team) const;
+  /// Per column, the absolute values of the other rows added up. `rows` is sorted.
+  [[nodiscard]] std::vector<double> mass_without(std::span<const Row> rows, Team& team) const;
 
   const Sources& sources_;
   size_t dims_;

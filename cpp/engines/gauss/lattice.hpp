@@ -1,7 +1,6 @@
 #pragma once
 
-#include "engines/gauss/cells.hpp"
-#include "engines/gauss/layout.hpp"
+#include "engines/gauss/bound.hpp"
 
 namespace kernfit::gauss {
 
@@ -12,31 +11,24 @@ class Lattice {
           const Region& region, Team& team);
 
   /// Per column, the absolute values of all the sources added up.
-  [[nodiscard]] const std::vector<double>& total_mass() const { return total_mass_; }
+  [[nodiscard]] const std::vector<double>& total_mass() const { return bound_.total_mass(); }
 
   /// Answers those of `ids` (all, if empty) that are in the region, and returns the others.
   std::vector<Row> answer(const Queries& queries, std::span<const Row> ids, const Take& take,
                           Missed& missed, Team& team) const;
 
  private:
-  void set_up_axes();
-  [[nodiscard]] double narrow_error(const NarrowAxis& narrow) const {
-    return std::max(narrow.error(0), design_.error(0));
-  }
   void place(const Region& region);
   [[nodiscard]] Volume node_volume(const Extent& cells, Team& team) const;
-  [[nodiscard]] Volume coarse_volume(const Extent& cells, Team& team) const;
-  /// Fills the nodes, and returns the absolute values added up by coarse cell.
-  Volume spread(Team& team);
-  void filter_line(Team& team);
-  void bound(Volume mass, Team& team);
+  Bound::Seen spread(Team& team);
   void gather(Locator& locator, size_t first, Block& block) const;
 
   const Sources& sources_;
   const Request& request_;
   const Design& design_;
-  size_t dims_, columns_, coarse_shift_;
-  std::array<std::optional<NarrowAxis>, simd::kMaxLatticeDims> narrow_;
+  size_t dims_, columns_;
+  NarrowAxes narrow_;
+  Bound bound_;
   simd::Windows spreading_{}, gathering_{};
   CellBox box_{};
   /// The cells of the region itself, and where they start in the box.
@@ -44,10 +36,7 @@ class Lattice {
   Extent inner_corner_{};
   /// In one column these are power moments by cell, and then each moment's polynomial by cell.
   Volume nodes_;
-  Volume error_, floor_;
-  std::vector<double> total_mass_, far_error_, growth_;
   Exponents exponents_;
-  bool has_signs_ = false;
 };
 
 }  // namespace kernfit::gauss

@@ -50,7 +50,7 @@ class Planner {
     for (size_t axis = 0; axis < dims_; ++axis) {
       data_.low[axis] = sources.index->low()[axis];
       data_.high[axis] = sources.index->high()[axis];
-      is_narrow_[axis] = NarrowAxis::of(sources, axis, terms.order()).has_value();
+      is_narrow_[axis] = NarrowAxis::applies(sources, axis, terms.order());
     }
   }
 

@@ -10,16 +10,28 @@ constexpr double kWidest = 1.4;  // standard deviations
 /// The share of the data's range by which a query may lie outside it.
 constexpr double kMargin = 0.15;
 
+std::pair<double, double> cell_of(const Index& index, size_t axis) {
+  const double margin = kMargin * (index.high()[axis] - index.low()[axis]);
+  return {index.low()[axis] - margin, index.high()[axis] + margin};
+}
+
 }  // namespace
 
-std::optional<NarrowAxis> NarrowAxis::of(const Sources& sources, size_t axis, size_t order) {
-  const double range = sources.index->high()[axis] - sources.index->low()[axis];
-  const double low = sources.index->low()[axis] - kMargin * range;
-  const double high = sources.index->high()[axis] + kMargin * range;
-  const double width = (high - low) / deviation(sources, axis);
-  const bool has_room = high > sources.index->high()[axis] && range > 1e-290;
-  if (order == 0 || sources.dims() == 1 || !has_room || width > kWidest) return std::nullopt;
-  return NarrowAxis(low, high, width, order);
+bool NarrowAxis::applies(const Sources& sources, size_t axis, size_t order) {
+  const auto [low, high] = cell_of(*sources.index, axis);
+  const bool has_room = high > sources.index->high()[axis] && high - low > 1e-290;
+  return order > 0 && sources.dims() > 1 && has_room &&
+         high - low <= kWidest * deviation(sources, axis);
+}
+
+NarrowAxes NarrowAxis::of(const Sources& sources, size_t order) {
+  NarrowAxes axes;
+  for (size_t axis = 0; axis < sources.dims(); ++axis) {
+    const auto [low, high] = cell_of(*sources.index, axis);
+    if (applies(sources, axis, order))
+      axes.at(axis) = NarrowAxis(low, high, (high - low) / deviation(sources, axis), order);
+  }
+  return axes;
 }
 
 NarrowAxis::NarrowAxis(double low, double high, double width, size_t order)

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "engines/request.hpp"
+#include "simd/loops.hpp"
 
 namespace kernfit::gauss {
+
+class NarrowAxis;
+using NarrowAxes = std::array<std::optional<NarrowAxis>, simd::kMaxLatticeDims>;
 
 /// An axis along which the data are narrower than the bandwidth, as when a column is smoothed away.
 ///
@@ -15,8 +20,10 @@ class NarrowAxis {
   /// Nodes, and powers in each window.
   static constexpr size_t kSize = 16;
 
-  /// Empty unless the axis is narrow and moments are wanted.
-  static std::optional<NarrowAxis> of(const Sources& sources, size_t axis, size_t order);
+  /// Whether the axis is narrow and moments are wanted.
+  static bool applies(const Sources& sources, size_t axis, size_t order);
+  /// Empty where it does not apply.
+  static NarrowAxes of(const Sources& sources, size_t order);
 
   /// The cell, in the data's units.
   [[nodiscard]] double low() const { return low_; }

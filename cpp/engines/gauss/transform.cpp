@@ -14,7 +14,7 @@ const Design& design_for(const Sources& sources, const Request& request) {
   for (size_t axis = 0; axis < sources.dims(); ++axis) {
     const double range = sources.index->high()[axis] - sources.index->low()[axis];
     if (range > 0) needs.spread = std::min(needs.spread, range / deviation(sources, axis) / 8);
-    if (NarrowAxis::of(sources, axis, terms.order())) needs.has_narrow_axis = true;
+    if (NarrowAxis::applies(sources, axis, terms.order())) needs.has_narrow_axis = true;
   }
   return Design::choose(needs);
 }

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "engines/gauss/cells.hpp"
+#include "engines/gauss/layout.hpp"
+
+namespace kernfit::gauss {
+
+/// How far a lattice's sums may be off, and how large their absolute sums are at least. Both follow
+/// from the mass, the absolute values added up, in coarse cells. Immutable once set.
+class Bound {
+ public:
+  /// What spreading has seen.
+  struct Seen {
+    Volume mass;
+    std::vector<Row> outside;
+    bool has_signs = false;
+  };
+
+  Bound(const Sources& sources, const Request& request, const Design& design,
+        const NarrowAxes& narrow);
+
+  /// The halvings that make a cell coarse.
+  [[nodiscard]] size_t shift() const { return shift_; }
+  [[nodiscard]] Volume coarse_volume(const Extent& cells, Team& team) const;
+  void set(Seen seen, const Region& region, const Extent& cells, Team& team);
+
+  /// Per column, the mass of all the sources.
+  [[nodiscard]] const std::vector<double>& total_mass() const { return total_mass_; }
+  /// See Block::growth.
+  [[nodiscard]] const std::vector<double>& growth() const { return growth_; }
+  /// Writes the errors and floors of a block whose sums have been gathered.
+  void write(const Locator& locator, Block& block) const;
+
+ private:
+  [[nodiscard]] double error_along(size_t axis) const;
+  [[nodiscard]] size_t cover_far_cells(const Volume& mass);
+  void cover_outside(std::span<const Row> rows, const Region& region);
+  void set_floors(const Volume& mass, const Extent& cells, Team& team);
+  void set_errors(Volume mass, size_t half, const Extent& cells, Team& team);
+
+  const Sources& sources_;
+  const Request& request_;
+  const Design& design_;
+  const NarrowAxes& narrow_;
+  size_t shift_;
+  Volume error_, floor_;
+  std::vector<double> total_mass_, far_error_, growth_;
+};
+
+}  // namespace kernfit::gauss
