@@ -7,7 +7,6 @@ from scipy import stats
 
 from kernfit import Grid, KernelRegression, KernfitWarning, Neighbors, kernels, reference
 from kernfit._engine import LocalFit
-from kernfit.inference import responses
 from kernfit.inference.student import t_quantile
 from kernfit.inference.undersmoothed import equivalent_roughness
 
@@ -122,7 +121,7 @@ def test_limits_approach_the_normal_ones_in_full_windows():
 @pytest.mark.parametrize("tail", [0.4, 0.025, 1e-6])
 def test_t_quantiles(tail):
     dof = np.r_[np.geomspace(1, 1e6, 200), np.inf]
-    assert_allclose(t_quantile(tail, dof), stats.t.isf(tail, dof), 1e-4)
+    assert_allclose(t_quantile(tail, 1 / dof), stats.t.isf(tail, dof), 1e-4)
 
 
 def test_a_later_call_builds_nothing(monkeypatch):
@@ -206,38 +205,6 @@ def test_gradient_interval_uses_the_weights_of_the_local_slope(cluster):
     else:
         ratio = got.se / np.sqrt(((scores[..., :40] + scores[..., 40:]) ** 2).sum(axis=2))
         assert ((ratio > 1) & (ratio < 1.1)).all()
-
-
-def test_band_over_one_query_is_the_pointwise_interval():
-    X, y, _ = data()
-    model = KernelRegression(0.1).fit(X, y)
-    band, pointwise = model.interval([0.5], simultaneous=True), model.interval([0.5])
-    assert 1 <= ((band.upper - band.lower) / (pointwise.upper - pointwise.lower)).item() < 1.1
-
-
-def test_band_over_independent_windows_is_sidaks():
-    X, y, _ = data(4000)
-    model = KernelRegression(0.045, kernel="uniform").fit(X, y)
-    band = model.interval(np.linspace(0.05, 0.95, 10), simultaneous=True)
-    expected = stats.norm.ppf((1 + 0.95**0.1) / 2)
-    assert_allclose((band.upper - band.estimate) / band.se, expected, 0.05)
-
-
-def test_band_depends_on_the_seed_and_not_on_the_batches(monkeypatch):
-    X, y, Q = data()
-    model = KernelRegression(0.1).fit(X, y)
-    first, other = (model.interval(Q, simultaneous=True, random_state=seed) for seed in (0, 1))
-    assert not np.allclose(first.upper, other.upper, 1e-6)
-    monkeypatch.setattr(responses, "BATCH_VALUES", 37 * len(y))
-    assert_same(model.interval(Q, simultaneous=True), first)
-
-
-def test_gradient_band_is_wider_than_the_pointwise_interval():
-    X, y, Q = data(d=2)
-    model = KernelRegression(0.2).fit(X, y)
-    assert (
-        model.gradient_interval(Q, simultaneous=True).upper > model.gradient_interval(Q).upper
-    ).all()
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,11 @@
-"""Clustered standard errors on each route, and average effects."""
+"""Clustered standard errors on each route."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from kernfit import KernelRegression, KernfitWarning, Neighbors, reference
-from kernfit._engine import Rows, Sample, Window
+from kernfit import KernelRegression, reference
 from kernfit.inference import clusters, responses
-from kernfit.inference.influence import influence
-from kernfit.smoother import Smoother
 
 
 def data(n, groups):
@@ -27,7 +23,6 @@ def route(request, monkeypatch):
         return plan(*arguments, **options)._replace(by_columns=request.param == "columns")
 
     monkeypatch.setattr(clusters, "plan_groups", forced)
-    monkeypatch.setattr("kernfit.inference.effects.plan_groups", forced)
     monkeypatch.setattr(responses, "BATCH_VALUES", 2000)
 
 
@@ -75,76 +70,9 @@ def test_a_band_draws_once_per_cluster():
     assert_allclose((band.upper - band.estimate) / band.se, 2.023, 0.08)
 
 
-def frame(n=200):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"kind": rng.choice(["a", "b", "c"], n), "x": rng.random(n)})
-    return X, 3 * X.x + 2 * (X.kind == "b") + 0.1 * rng.normal(size=n)
-
-
-def test_effects_recover_slopes_and_unshrunk_contrasts():
-    X, y = frame()
-    effects = KernelRegression([0.05, 0.1]).fit(X, y).average_effects()
-    assert effects.names == ("kind: b vs a", "kind: c vs a", "x")
-    assert ((effects.lower < [2, 0, 3]) & (effects.upper > [2, 0, 3])).all()
-    assert (effects.se < 0.2).all()
-    assert effects.bias[0] < -0.1
-    assert "kind: b vs a" in repr(effects)
-
-
-@pytest.mark.parametrize("cluster", [None, np.arange(60) % 12])
-@pytest.mark.parametrize(
-    ("second", "h", "kernel"),
-    [
-        (None, [], "gaussian"),
-        (None, [], "epanechnikov"),
-        (np.cos(np.arange(60)), [0.9], "gaussian"),
-        (np.cos(np.arange(60)), [1e5], "gaussian"),
-        (np.cos(np.arange(60)), [3.0], "biweight"),
-    ],
-)
-def test_effects_have_the_variance_of_their_weights_on_y(route, cluster, second, h, kernel):
-    X, y = frame(60)
-    if second is not None:
-        X["second"] = second
-    weights = np.linspace(1, 2, 60)
-    model = KernelRegression([0.2, 0.4, *h], kernel=kernel)
-    on_y = model.fit(X, np.eye(60), weights).average_effects().estimate
-    got = model.fit(X, y, weights).average_effects(cluster=cluster)
-    labels = np.arange(60) if cluster is None else cluster
-    scores = on_y * (y.to_numpy() - model.leave_one_out()) @ np.eye(60)[labels]
-    counts = {kind: len(set(labels[X.kind == kind])) for kind in "abc"}
-    groups = np.full(len(got.names), len(set(labels)))
-    groups[:2] = [min(counts["a"], counts[kind]) for kind in "bc"]
-    assert_allclose(got.estimate, on_y @ y, 1e-6)
-    assert_allclose(got.se, np.sqrt((scores**2).sum(axis=1) * groups / (groups - 1)), 1e-4)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"bandwidth": [0.2, 1e6]},
-        {"bandwidth": [[0.3, 10.0], [0.0, 30.0]]},
-        {"bandwidth": Neighbors(50), "kernel": "tricube"},
-        {"bandwidth": [0.4, 40], "kernel": "uniform"},
-    ],
-)
-def test_effects_are_in_the_users_units_under_any_window(options):
-    X = np.random.default_rng(0).random((200, 2)) * [1, 100]
-    effects = KernelRegression(**options).fit(X, X @ [2, -0.5]).average_effects()
-    assert_allclose(effects.estimate, [2, -0.5], 1e-5)
-
-
-@pytest.mark.parametrize(("kernel", "h"), [("gaussian", 0.7), ("gaussian", 0.1), ("uniform", 1.5)])
-def test_influence_is_right_where_slopes_are_not_identified(kernel, h):
-    points = np.tile([[0.0], [1.0]], (10, 1))
-    smoother = Smoother(Sample(points), Window(np.array([h]), kernel), points, degree=2)
-    got = influence(smoother, Rows(points[:2]), np.array([1.0, -3.0]))
-    assert_allclose(got, np.tile([0.1, -0.3], 10), 1e-5)
-
-
-def test_a_level_seen_once_has_no_contrast():
-    X, y = frame()
-    X.loc[0, "kind"] = "d"
-    with pytest.warns(KernfitWarning, match="kind: d vs a"):
-        effects = KernelRegression([0.05, 0.1]).fit(X, y).average_effects()
-    assert list(np.isnan(effects.se)) == [False, False, True, False]
+def test_narrow_windows_need_no_merging(monkeypatch):
+    x, y, cluster = data(3000, 1500)
+    model, queries = KernelRegression(0.03, kernel="biweight").fit(x, y), np.linspace(0, 1, 2000)
+    exact = model.interval(queries[::100], cluster=cluster).se
+    monkeypatch.setattr(clusters, "EXACT_COST", 0)
+    assert_allclose(model.interval(queries, cluster=cluster).se[::100], exact, 1e-6)

@@ -6,16 +6,23 @@ at random. Unions of independent clusters are independent, so the variance stays
 degrees of freedom of the merged groups, and the cost stays linear.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from kernfit._engine import Fit, Queries, count
+from kernfit._engine import Queries, Rows, count
 from kernfit._types import Floats, Ints
 from kernfit.inference.residuals import Residuals
-from kernfit.inference.responses import column_batches, is_linear, refit, targets, weight_batches
+from kernfit.inference.responses import (
+    as_rows,
+    column_batches,
+    is_linear,
+    refit,
+    some_rows,
+    targets,
+    weight_batches,
+)
 from kernfit.smoother import Smoother
 
 MERGED_GROUPS = 512
@@ -25,6 +32,8 @@ EXACT_COST = 1e8
 COLUMN_COST = (0.25, 0.25, 2.0, 20.0)
 # A column of y on the tree, per pair.
 PAIR_COST = 0.02
+# Queries whose weights are counted, to tell the pairs in reach.
+TRIALS = 16
 # A window with fewer effective clusters than this rests on one of them.
 FEWEST_CLUSTERS = 1.5
 
@@ -50,17 +59,20 @@ class Clustered(NamedTuple):
 
 
 def plan_groups(
-    smoother: Smoother, m: int, codes: Ints, residuals: Floats, *, slopes: bool = False
+    smoother: Smoother, queries: Queries, codes: Ints, residuals: Floats, *, slopes: bool
 ) -> Groups:
-    """The cheapest way to sum over clusters at m queries. Slopes have no smoother matrix."""
-    sample = smoother.sample
+    """The cheapest way to sum over clusters. Slopes have no smoother matrix."""
+    sample, m = smoother.sample, count(smoother.sample, queries)
     total, pairs = int(codes.max()) + 1, float(sample.n) * m
     column = PAIR_COST * pairs + 0.1 * sample.n
     if is_linear(smoother):
         column = min(column, COLUMN_COST[sample.d] * (sample.n + m))
     per_group = column * (residuals.shape[1] + 1)
     by_weights = np.inf if slopes else pairs
-    if min(total * per_group, by_weights) <= max(EXACT_COST, MERGED_GROUPS * per_group):
+    allowed = max(EXACT_COST, MERGED_GROUPS * per_group)
+    if not slopes and min(total * per_group, pairs) > allowed:
+        by_weights = _pairs_in_reach(smoother, as_rows(queries))
+    if min(total * per_group, by_weights) <= allowed:
         return Groups(codes, total, residuals, total * per_group < by_weights)
     # Random signs keep the smoothing bias that neighbouring residuals share from adding up.
     rng = np.random.default_rng(0)
@@ -68,35 +80,24 @@ def plan_groups(
     return Groups(rng.permutation(total)[codes] % MERGED_GROUPS, MERGED_GROUPS, signed, True)
 
 
-def group_fits(
-    smoother: Smoother,
-    queries: Queries,
-    groups: Groups,
-    terms: Floats,
-    floor: Floats,
-    *,
-    slopes: bool = False,
-) -> Iterator[Fit]:
-    """For batches of groups in order, the fit to `terms`, (n, width), set to 0 outside each."""
-    for batch in column_batches(smoother, queries, groups.total, terms.shape[1]):
-        rows = np.flatnonzero((groups.codes >= batch.start) & (groups.codes < batch.stop))
-        y = np.zeros((len(terms), len(batch), terms.shape[1]))
-        y[rows, groups.codes[rows] - batch.start] = terms[rows]
-        yield refit(smoother, queries, y, floor, slopes=slopes)
+def _pairs_in_reach(smoother: Smoother, queries: Rows) -> float:
+    """An estimate of the number of entries in the smoother matrix."""
+    m = len(queries.points)
+    trials = some_rows(queries, np.linspace(0, m - 1, TRIALS).astype(np.intp))
+    return float(sum(matrix.nnz for _, matrix in weight_batches(smoother, trials)) * m / TRIALS)
 
 
 def cluster_variance(
     smoother: Smoother, queries: Queries, codes: Ints, residuals: Residuals, *, slopes: bool
 ) -> Clustered:
     """The variance of the fit, or of its slopes, with errors correlated within clusters."""
-    m = count(smoother.sample, queries)
-    groups = plan_groups(smoother, m, codes, residuals.values, slopes=slopes)
+    groups = plan_groups(smoother, queries, codes, residuals.values, slopes=slopes)
     terms = np.column_stack([groups.residuals, np.ones(len(codes))])
     if groups.by_columns:
         floor = np.append(residuals.typical, 1.0)
         squares, powers = _by_columns(smoother, queries, groups, terms, floor, slopes)
     else:
-        squares, powers = _by_weights(smoother, queries, groups, terms)
+        squares, powers = _by_weights(smoother, as_rows(queries), groups, terms)
     first, second, fourth = powers
     number = first**2 / second
     number[~(number >= FEWEST_CLUSTERS)] = np.nan
@@ -109,7 +110,11 @@ def _by_columns(
     m, width = count(smoother.sample, queries), terms.shape[1]
     squares = np.zeros((m, smoother.sample.d if slopes else 1, width - 1))
     powers = np.zeros((3, m))
-    for fit in group_fits(smoother, queries, groups, terms, floor, slopes=slopes):
+    for batch in column_batches(smoother, queries, groups.total, width):
+        rows = np.flatnonzero((groups.codes >= batch.start) & (groups.codes < batch.stop))
+        y = np.zeros((len(terms), len(batch), width))
+        y[rows, groups.codes[rows] - batch.start] = terms[rows]
+        fit = refit(smoother, queries, y, floor, slopes=slopes)
         for k in range(width - 1):
             scores = targets(fit, slopes)[:, :, k::width]
             squares[:, :, k] += np.einsum("mtg,mtg->mt", scores, scores)
@@ -121,9 +126,9 @@ def _by_columns(
 
 
 def _by_weights(
-    smoother: Smoother, queries: Queries, groups: Groups, terms: Floats
+    smoother: Smoother, queries: Rows, groups: Groups, terms: Floats
 ) -> tuple[Floats, Floats]:
-    m, n = count(smoother.sample, queries), len(terms)
+    m, n = len(queries.points), len(terms)
     starts = np.arange(n + 1)
     *scores, ones = (csr_array((t, groups.codes, starts), (n, groups.total)) for t in terms.T)
     squares, powers = np.empty((m, 1, len(scores))), np.empty((3, m))

@@ -9,36 +9,42 @@ import numpy as np
 
 from kernfit._engine import Rows, Sample, Sums, exponents
 from kernfit._types import Floats, Ints
-from kernfit.inference.responses import BATCH_VALUES, some_queries
+from kernfit.inference.responses import some_rows, weight_batches
 from kernfit.smoother import Smoother
 
 RTOL = 1e-10
+# Entries in one batch of moment matrices: 8 MB.
+BATCH_ENTRIES = 2**20
 
 
 def influence(smoother: Smoother, queries: Rows, factors: Floats) -> Floats:
-    """`factors` times the smoother matrix, (n,), for queries of moderate leverage.
-
-    It needs a continuous column, and a window that does not depend on the query.
-    """
+    """`factors` times the smoother matrix, (n,), for queries of moderate leverage."""
     sample = smoother.sample
-    powers = exponents(sample.d, smoother.degree)
+    if smoother.window.neighbors is not None:
+        # Each query has a bandwidth of its own, so K is not symmetric.
+        result = np.zeros(sample.n)
+        for part, matrix in weight_batches(smoother, queries):
+            result += factors[part] @ matrix
+        return result
+    degree = smoother.degree if sample.d else 0
+    powers = exponents(max(sample.d, 1), degree)
     values = _coefficients(smoother, queries, powers)
     # Seen from an observation, u has the other sign.
     values *= factors[:, None]
     values *= (-1.0) ** powers.sum(axis=1)
     swapped = Sample(*queries, n_threads=sample.threads or None)
-    sums = Sums(swapped, smoother.window, values, order=smoother.degree, rtol=RTOL, reused=True)
+    sums = Sums(swapped, smoother.window, values, order=degree, rtol=RTOL, reused=True)
     result, rows = np.empty(sample.n), Rows(sample.points, sample.codes)
     for part in _parts(sample.n, len(powers)):
-        moments, log_scale = sums.moments(some_queries(rows, part))
+        moments, log_scale = sums.moments(some_rows(rows, part))
         result[part] = np.einsum("iaa->i", moments) * np.exp(log_scale)
     return result if smoother.weights is None else result * smoother.weights
 
 
 def _coefficients(smoother: Smoother, queries: Rows, powers: Ints) -> Floats:
     """P's coefficients, (m, terms)."""
-    order, terms = 2 * smoother.degree, len(powers)
-    place = {tuple(a): k for k, a in enumerate(exponents(smoother.sample.d, order))}
+    order, (terms, d) = 2 * int(powers.max()), powers.shape
+    place = {tuple(a): k for k, a in enumerate(exponents(d, order))}
     products = np.array([[place[tuple(a + b)] for b in powers] for a in powers])
     sums = Sums(
         smoother.sample,
@@ -50,7 +56,7 @@ def _coefficients(smoother: Smoother, queries: Rows, powers: Ints) -> Floats:
     )
     coefficients = np.empty((len(queries.points), terms))
     for part in _parts(len(coefficients), terms):
-        moments, log_scale = sums.moments(some_queries(queries, part))
+        moments, log_scale = sums.moments(some_rows(queries, part))
         sizes = np.sqrt(np.abs(moments[:, products.diagonal(), 0]))
         sizes[sizes == 0] = 1.0
         matrices = moments[:, products, 0] / (sizes[:, :, None] * sizes[:, None])
@@ -62,5 +68,5 @@ def _coefficients(smoother: Smoother, queries: Rows, powers: Ints) -> Floats:
 
 
 def _parts(rows: int, terms: int) -> list[slice]:
-    size = BATCH_VALUES // terms**2
+    size = BATCH_ENTRIES // terms**2
     return [slice(start, start + size) for start in range(0, rows, size)]

@@ -8,20 +8,18 @@ from kernfit._columns import read_clusters
 from kernfit._engine import Queries
 from kernfit._types import Floats, Ints
 from kernfit.exceptions import warn
-from kernfit.inference.band import HIGHEST_LEVEL, band_tails
+from kernfit.inference.band import HIGHEST_LEVEL, Bootstrap
 from kernfit.inference.clusters import cluster_variance
 from kernfit.inference.interval import Interval, as_generator, as_level
 from kernfit.inference.kept import corrected
-from kernfit.inference.residuals import residuals_of, scaled_variance
+from kernfit.inference.residuals import residuals_of
 from kernfit.inference.responses import targets
 from kernfit.inference.sandwich import sandwich
 from kernfit.inference.student import t_quantile
-from kernfit.inference.undersmoothed import undersmoothed, variance_factor
+from kernfit.inference.undersmoothed import limiting_variance, undersmoothed
 from kernfit.smoother import Smoother
 
 METHODS = ("bias_corrected", "undersmoothed")
-# The limiting variance says nothing about a window with fewer effective observations than this.
-FEWEST_FOR_LIMIT = 3
 
 
 class Request(NamedTuple):
@@ -100,45 +98,64 @@ def _interval(
     classical: bool,
 ) -> Interval:
     """The interval around `centre`'s fit, from `smoother`'s residuals, as (m, t, c)."""
+    level, codes, rng = request
     residuals = residuals_of(smoother)
     fit = centre.fit.at(queries, details=True, slopes=slopes, noise=residuals.noise)
     estimate = targets(fit, slopes)
-    variance, dof, share = sandwich(centre, queries, fit, residuals, slopes)
+    # Before the sandwich takes over the fit's arrays.
+    limit = limiting_variance(smoother, queries, fit) if classical and codes is None else None
+    variance, inverse_dof, share = sandwich(centre, queries, fit, residuals, slopes)
     drawn = variance
-    if request.codes is not None:
-        clustered = cluster_variance(centre, queries, request.codes, residuals, slopes=slopes)
+    if codes is not None:
+        clustered = cluster_variance(centre, queries, codes, residuals, slopes=slopes)
         drawn = np.where(np.isnan(variance), np.nan, clustered.plain)
         # The fit can pass through two or three clusters, whose residuals then cancel.
         floor = variance * (clustered.dof <= 1)[:, None, None]
         variance = np.maximum(drawn, floor) * clustered.factor[:, None, None]
-        dof = np.minimum(dof, clustered.dof)
-    elif classical:
-        factor = variance_factor(centre, queries, fit)
-        factor[factor * FEWEST_FOR_LIMIT > 1] = np.nan
-        limit = scaled_variance(smoother, queries) * factor[:, None]
+        inverse_dof = np.maximum(inverse_dof, 1 / clustered.dof)
+    elif limit is not None:
         variance = np.where(np.isnan(variance), np.nan, limit[:, None])
-        dof = np.full_like(dof, np.inf)
-    if request.rng is None:
-        se = np.sqrt(variance, out=variance)
-        reach = t_quantile((1 - request.level) / 2, dof, out=dof)[:, None, None]
+    if rng is None:
+        tails = [(1 - level) / 2]
     else:
-        se = np.sqrt(variance)
-        deviation = np.where(np.isnan(se), np.nan, np.sqrt(drawn))
-        tails = band_tails(
-            centre, queries, residuals, deviation, request.level, request.codes, request.rng, slopes
-        )
-        reach = np.column_stack([t_quantile(tail, dof) for tail in tails.tolist()])[:, None]
+        deviation = np.where(np.isnan(variance), np.nan, np.sqrt(drawn))
+        bootstrap = Bootstrap(level, codes, rng, residuals, slopes)
+        tails = bootstrap.tails(centre, queries, deviation, inverse_dof).tolist()
+    if limit is not None:
+        inverse_dof[:] = 0.0
+    se = np.sqrt(variance, out=variance)
     se *= residuals.scale
     _warn_of_gaps(se, centre.degree)
     bias = targets(smoother.fit.at(queries, slopes=slopes), slopes)
     bias -= estimate
-    half_width = reach * se
-    if residuals.step.any() and not slopes:
-        # Wilson's limit for a window in which one of y's two values never occurs.
-        odds = reach**2 * share[:, None, None]
-        half_width = np.maximum(half_width, residuals.step * odds / (1 + odds))
-    lower = estimate - half_width
-    return Interval(estimate, bias, se, lower, np.add(estimate, half_width, out=half_width))
+    step = np.zeros(1) if slopes else residuals.step
+    return Interval(estimate, bias, se, *_limits(estimate, se, tails, inverse_dof, share, step))
+
+
+def _limits(
+    estimate: Floats,
+    se: Floats,
+    tails: list[float],
+    inverse_dof: Floats,
+    share: Floats,
+    step: Floats,
+) -> tuple[Floats, Floats]:
+    """The lower and upper limit, for one tail or one per y column.
+
+    Where their size allows, they take the place of `share` and `inverse_dof`.
+    """
+    if len(tails) == 1:
+        reach = t_quantile(tails[0], inverse_dof, out=inverse_dof)[:, None, None]
+    else:
+        reach = np.column_stack([t_quantile(tail, inverse_dof) for tail in tails])[:, None]
+    spare = share[:, None, None]
+    # Wilson's limit for a window in which one of y's two values never occurs.
+    least = step / (1 + 1 / (reach**2 * spare)) if step.any() else None
+    half_width = np.multiply(reach, se, out=reach if reach.shape == se.shape else None)
+    if least is not None:
+        np.maximum(half_width, least, out=half_width)
+    lower = np.subtract(estimate, half_width, out=spare if spare.shape == se.shape else None)
+    return lower, np.add(estimate, half_width, out=half_width)
 
 
 def _warn_of_gaps(se: Floats, degree: int) -> None:

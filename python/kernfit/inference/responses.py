@@ -1,12 +1,14 @@
 """How a fit responds to other values of y: many columns at once, or its weights, in batches."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from kernfit._engine import Fit, LocalFit, Own, Queries, Rows, count
-from kernfit._types import Floats
+from kernfit import kernels
+from kernfit._engine import Fit, LocalFit, Queries, Rows, count
+from kernfit._types import Floats, Ints
 from kernfit.grid import Grid
 from kernfit.smoother import Smoother
 
@@ -25,9 +27,17 @@ def is_linear(smoother: Smoother) -> bool:
     return window.neighbors is None and smoother.sample.d <= most_columns
 
 
-def column_batches(smoother: Smoother, queries: Queries, total: int, width: int) -> Iterator[range]:
+def kernel_width(smoother: Smoother) -> float:
+    """The kernel's standard deviation along each column, in bandwidths."""
+    window = smoother.window
+    return math.sqrt(kernels.get(window.kernel).variance_in(smoother.sample.d, window.product))
+
+
+def column_batches(
+    smoother: Smoother, queries: Queries, total: int, width: int, other_rows: int = 0
+) -> Iterator[range]:
     """Splits `total` items, each `width` columns of y, into batches of bounded memory."""
-    rows = max(smoother.sample.n, count(smoother.sample, queries))
+    rows = max(smoother.sample.n, count(smoother.sample, queries), other_rows)
     size = max(1, min(BATCH_COLUMNS, BATCH_VALUES // rows) // width)
     return (range(start, min(start + size, total)) for start in range(0, total, size))
 
@@ -51,15 +61,15 @@ def targets(fit: Fit, slopes: bool) -> Floats:
     return fit.slope if slopes else fit.value[:, None]
 
 
-def weight_batches(smoother: Smoother, queries: Queries) -> Iterator[tuple[slice, csr_array]]:
+def weight_batches(smoother: Smoother, queries: Rows) -> Iterator[tuple[slice, csr_array]]:
     """The smoother matrix, a few rows at a time."""
-    n, m = smoother.sample.n, count(smoother.sample, queries)
+    n, m = smoother.sample.n, len(queries.points)
     safe = max(1, BATCH_VALUES // n)
     start, size = 0, safe
     while start < m:
         part = slice(start, min(start + size, m))
         try:
-            matrix = smoother.fit.weights(some_queries(queries, part), max(n, BATCH_VALUES))
+            matrix = smoother.fit.weights(some_rows(queries, part), max(n, BATCH_VALUES))
         except ValueError:
             if size == safe:
                 raise
@@ -72,12 +82,14 @@ def weight_batches(smoother: Smoother, queries: Queries) -> Iterator[tuple[slice
             size *= 2
 
 
-def some_queries(queries: Queries, part: slice) -> Queries:
-    """A run of the queries."""
-    if isinstance(queries, Rows):
-        return Rows(queries.points[part], None if queries.codes is None else queries.codes[part])
-    places = np.arange(part.start, part.stop)
+def as_rows(queries: Queries) -> Rows:
+    """A user's queries, which are rows or a grid, as rows."""
     if isinstance(queries, Grid):
-        steps = zip(queries.axes, np.unravel_index(places, queries.shape), strict=True)
-        return Rows(np.column_stack([axis[step] for axis, step in steps]))
-    return Own(places if queries.rows is None else queries.rows[part], queries.leave_out)
+        return Rows(queries.nodes())
+    assert isinstance(queries, Rows)
+    return queries
+
+
+def some_rows(rows: Rows, part: slice | Ints) -> Rows:
+    """The rows at the given places."""
+    return Rows(rows.points[part], None if rows.codes is None else rows.codes[part])

@@ -12,7 +12,8 @@ from kernfit.smoother import Smoother
 
 # Noise below this share of the sample's typical residual, and at rounding level, is none.
 NO_NOISE = 1e-6
-LOG_MANY_POINTS = 7.0
+# Among more points than this, 1 / dof is the share to within 1e-4 of a quantile.
+MANY_POINTS = 1000
 
 
 class Sandwich(NamedTuple):
@@ -20,8 +21,8 @@ class Sandwich(NamedTuple):
 
     variance: Floats
     """(m, t, c): sum l^2 e^2; NaN where a degree was dropped or the window's y are all tied."""
-    dof: Floats
-    """(m,): its degrees of freedom, at least 1."""
+    inverse_dof: Floats
+    """(m,): 1 over its degrees of freedom, at most 1."""
     share: Floats
     """(m,): the weight l that an average observation would have at the query."""
 
@@ -31,36 +32,44 @@ def sandwich(
 ) -> Sandwich:
     """The variance of `fit`, which is `centre`'s with details and noise, or of its slopes.
 
-    Satterthwaite's degrees of freedom, (sum l^2)^2 / sum l^4, are close to 1 + 1 / share. They are
-    capped at one less than the kernel sum, counted in observations at the window's centre.
+    The results take over the arrays of `fit`, all but its value and slope: at a million queries a
+    new array costs more than its arithmetic.
     """
-    window, d, c = centre.window, centre.sample.d, centre.y.shape[1]
-    sums = fit.variance
-    log_peak = np.log(kernels.get(window.kernel)(0.0)) * (d if window.product else min(d, 1))
-    share, log_points = fit.leverage, fit.log_mass
+    d, c = centre.sample.d, centre.y.shape[1]
+    sums, share, log_mass = fit.variance[:, :c], fit.leverage, fit.log_mass
     if centre.weights is not None:
-        local_weight = sums[:, c + 1] / sums[:, c]
-        share, log_points = share * local_weight, log_points - np.log(local_weight)
-    # In place, as at a million queries each new array costs more than its arithmetic.
-    dof = 1 / share
-    dof += 1
-    # Among more points the cap could not move a quantile by 1e-4, and exponentials are slow.
-    few = np.flatnonzero(~(log_points > LOG_MANY_POINTS + log_peak))
-    dof[few] = np.maximum(np.minimum(dof[few], np.exp(log_points[few] - log_peak) - 1), 1)
+        local_weight = fit.variance[:, c + 1] / fit.variance[:, c]
+        share *= local_weight
+        log_mass -= np.log(local_weight, out=local_weight)
 
-    sums = sums[:, :c]
-    # Tied y in one window, as under censoring, are no evidence that the noise is 0 there.
-    least = (NO_NOISE * residuals.typical) ** 2
-    unusable = sums < np.fmax.reduce(share, initial=0.0) * least
-    if unusable.any():
-        unusable &= sums < share[:, None] * least
-        unusable &= sums <= share[:, None] * (ROUNDING * fit.value / residuals.scale) ** 2
-        unusable &= slopes | (residuals.step == 0)
-    unusable |= (fit.degree != centre.degree)[:, None]
     if slopes:
         along = [centre.fit.variance(queries, residuals.noise, slope=j)[:, :c] for j in range(d)]
         variance = np.stack(along, axis=1)
     else:
         variance = sums[:, None]
-    np.copyto(variance, np.nan, where=unusable[:, None] | np.isinf(variance))
-    return Sandwich(variance, dof, share)
+    # Tied y in one window, as under censoring, are no evidence that the noise is 0 there.
+    least = (NO_NOISE * residuals.typical) ** 2 * (slopes | (residuals.step == 0))
+    low = np.flatnonzero(sums < np.fmax.reduce(share, initial=0.0) * least)
+    rows, columns = np.divmod(low, c)
+    rounding = (ROUNDING * fit.value[rows, columns] / residuals.scale[columns]) ** 2
+    tied = sums[rows, columns] <= share[rows] * np.minimum(least[columns], rounding)
+    variance[rows[tied], :, columns[tied]] = np.nan
+    variance[np.flatnonzero(fit.degree != centre.degree)] = np.nan
+    variance[np.isinf(variance)] = np.nan
+    return Sandwich(variance, _inverse_dof(centre, share, log_mass), share)
+
+
+def _inverse_dof(centre: Smoother, share: Floats, log_mass: Floats) -> Floats:
+    """Overwrites `log_mass`.
+
+    Satterthwaite's degrees of freedom, (sum l^2)^2 / sum l^4, are close to 1 + 1 / share. They are
+    capped at one less than the kernel sum, counted in observations at the window's centre.
+    """
+    window, d = centre.window, centre.sample.d
+    log_peak = np.log(kernels.get(window.kernel)(0.0)) * (d if window.product else min(d, 1))
+    few = np.flatnonzero((log_mass < np.log(MANY_POINTS) + log_peak) | (share > 1 / MANY_POINTS))
+    dof = np.minimum(1 + 1 / share[few], np.exp(log_mass[few] - log_peak) - 1)
+    inverse_dof = log_mass
+    inverse_dof[:] = share
+    inverse_dof[few] = 1 / np.maximum(dof, 1)
+    return inverse_dof

@@ -9,26 +9,22 @@ from kernfit._types import Floats
 
 # A quantile is smooth in 1 / dof: this many steps interpolate it to 1e-4.
 STEPS = 1024
-# This many numbers stay in the cache between passes.
-BLOCK = 8192
 
 
-def t_quantile(tail: float, dof: Floats, out: Floats | None = None) -> Floats:
-    """The value that t exceeds with probability `tail` < 1/2, for each dof >= 1 (or NaN)."""
-    intercepts, slopes = _table(tail)
-    quantiles = np.empty(dof.shape) if out is None else out
-    for start in range(0, len(dof), BLOCK):
-        block = slice(start, start + BLOCK)
-        place = np.divide(STEPS, dof[block], out=quantiles[block])
-        step = np.fmin(place, STEPS, out=place).astype(np.intp)
-        place *= slopes.take(step)
-        place += intercepts.take(step)
+def t_quantile(tail: float, inverse_dof: Floats, out: Floats | None = None) -> Floats:
+    """The value that t exceeds with probability `tail` < 1/2, for each 1 / dof in [0, 1]."""
+    table = _table(tail)
+    # In a large sample nearly all lie within the first step, and need no look-up.
+    few = inverse_dof > 1 / STEPS
+    looked_up = np.interp(STEPS * inverse_dof[few], np.arange(STEPS + 1), table)
+    quantiles: Floats = np.multiply(inverse_dof, STEPS * (table[1] - table[0]), out=out)
+    quantiles += table[0]
+    quantiles[few] = looked_up
     return quantiles
 
 
 @lru_cache(maxsize=16)
-def _table(tail: float) -> tuple[Floats, Floats]:
+def _table(tail: float) -> Floats:
     with np.errstate(divide="ignore"):
-        quantiles = np.abs(stdtrit(STEPS / np.arange(STEPS + 1.0), tail))
-    slopes = np.append(np.diff(quantiles), 0.0)
-    return quantiles - slopes * np.arange(STEPS + 1), slopes
+        quantiles: Floats = np.abs(stdtrit(STEPS / np.arange(STEPS + 1.0), tail))
+    return quantiles

@@ -8,7 +8,11 @@ from kernfit import kernels
 from kernfit._engine import Fit, Queries, Sums
 from kernfit._types import Floats
 from kernfit.inference.kept import kept
+from kernfit.inference.residuals import scaled_variance
 from kernfit.smoother import Smoother
+
+# The limiting variance says nothing about a window with fewer effective observations than this.
+FEWEST_POINTS = 3
 
 
 def undersmoothed(smoother: Smoother) -> Smoother:
@@ -27,7 +31,14 @@ def undersmoothed(smoother: Smoother) -> Smoother:
     return kept(smoother, "undersmoothed", build)
 
 
-def variance_factor(smoother: Smoother, queries: Queries, fit: Fit) -> Floats:
+def limiting_variance(smoother: Smoother, queries: Queries, fit: Fit) -> Floats:
+    """(m, c): the asymptotic variance of the undersmoothed `fit`, on the residuals' scale."""
+    factor = _variance_factor(undersmoothed(smoother), queries, fit)
+    factor[factor * FEWEST_POINTS > 1] = np.nan
+    return scaled_variance(smoother, queries) * factor[:, None]
+
+
+def _variance_factor(smoother: Smoother, queries: Queries, fit: Fit) -> Floats:
     """(m,): R / (n h^d f(x)), which times sigma^2(x) is the asymptotic variance.
 
     n h^d f(x) is the kernel sum over the kernel's mass. Sample weights and level weights v
