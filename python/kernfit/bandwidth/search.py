@@ -73,13 +73,13 @@ class Search:
         design, space = self._design, self._space
         factor = 2.0 if not design.thorough else 2 ** (1 / 3 if space.size == 1 else 1 / 2)
         thin = max(_THIN_WINDOW, design.n * _THIN_SHARE)
-        previous, rises = math.inf, 0
+        previous, rises, last_step = math.inf, 0, 0
         for step, point in enumerate(space.ray(factor) if space.size else [self._best]):
             rows = math.inf
             if space.n_h:
                 rows = design.n * design.share_in_window(space.bandwidths(point)[0])
             # Finer structure would show over a wide range of h, so long strides do not miss it.
-            if rises >= 2 and space.n_h == 1 and step % _STRIDE and rows >= thin:
+            if rises >= 2 and space.n_h == 1 and step < last_step + _STRIDE and rows >= thin:
                 continue
             if shared is not None and point.tobytes() not in self._known:
                 self._record(point, shared(space.window(point)))
@@ -87,7 +87,7 @@ class Search:
             rises = rises + 1 if value > previous and not design.thorough else 0
             if value <= self._criterion.lowest or rows < (thin if rises else _EMPTY_WINDOW):
                 break
-            previous = value
+            previous, last_step = value, step
 
     def forget_last_descent(self) -> bool:
         """Drop the scan's narrowest windows while they only improve. Is a minimum left?"""
@@ -179,12 +179,20 @@ class Search:
             inside = 0.8 * grid[place] + 0.1 * (low + high)
             if self._value(inside) > self._value(grid[place]) - _TIE:
                 return
-        optimize.minimize_scalar(
-            lambda t: self._finite(self._value(np.array([t]))),
-            bounds=(low[0], high[0]),
-            method="bounded",
-            options={"xatol": precision * min(1.0, high[0])},
-        )
+        precision *= min(1.0, high[0])
+        # After three values, Brent's method proposes a parabola's vertex. A costly search does not
+        # go on to confirm one that agrees with the best point so far.
+        trusted_from = math.inf if self._design.thorough else len(self._points) + 3
+
+        def objective(t: float) -> float:
+            if len(self._points) >= trusted_from and abs(t - self._best[0]) < precision / 2:
+                raise _Settled
+            return self._finite(self._value(np.array([t])))
+
+        with suppress(_Settled):
+            optimize.minimize_scalar(
+                objective, bounds=(low[0], high[0]), method="bounded", options={"xatol": precision}
+            )
 
     def _refine_box(self, starts: list[Floats]) -> None:
         """Descend from each start, then from any distant value of one coordinate that is better."""

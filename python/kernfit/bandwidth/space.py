@@ -101,7 +101,7 @@ class Space:
         scale = self.design.scale * self.design.ratio
         widest, usual = math.log((self._knee / scale).max()), math.log(factor)
         # Between the data's width and the scale of its clusters, a few long steps are enough.
-        long_steps = min(8, max(1, round(widest / usual)))
+        long_steps = min(8 if self.design.thorough else 3, max(1, round(widest / usual)))
         for t in np.linspace(widest, 0, long_steps, endpoint=False):
             yield self.point(scale * math.exp(t))
         while (scale > self.floor * 1.01).any():
