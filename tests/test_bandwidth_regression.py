@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from bandwidth_cases import assert_is_a_minimum, problem, regression, values, wavy
 from numpy.random import default_rng
+from statsmodels.datasets import engel
 
-from kernfit import KernfitWarning, Neighbors, kernels, reference
+from kernfit import KernelRegression, KernfitWarning, Neighbors, kernels, reference
 from kernfit.bandwidth.design import Design
 from kernfit.bandwidth.errors import LeaveOneOut, Smoothing, Targets
 
@@ -344,3 +345,23 @@ def test_a_search_takes_few_evaluations(n, d, most):
 def test_the_rows_scored_stay_bounded_in_many_columns():
     design = Design(problem(default_rng(0).normal(size=(200_000, 6))))
     assert design.scan_rows == design.refine_rows(design.pilot) == 1000
+
+
+def test_a_slight_gain_in_the_bulk_does_not_buy_a_wild_tail():
+    data = engel.load_pandas().data
+    model = KernelRegression(degree=1).fit(data["income"], data["foodexp"])
+    # No household has an income between 2,823 and 4,958, or spends more than 2,033.
+    assert 1500 < model.predict([3700])[0] < 2300
+
+
+def test_the_y_of_a_row_out_of_reach_never_meets_the_engines():
+    X, y = wavy(200)
+    design = Design(problem(np.append(X, [1e12, 30])))
+    targets = Targets.of(design, np.append(y, [1e24, 900])[:, None], Smoothing(0))
+    assert targets.values[-2:, 0] * targets.unit == pytest.approx([0, 900], abs=1)
+
+
+@pytest.mark.parametrize("shape", ["standard_normal", "lognormal", "standard_cauchy"])
+def test_long_tails_add_few_evaluations(shape):
+    x = getattr(default_rng(0), shape)(size=100_000)
+    assert len(regression(x, np.sin(3 * x) + default_rng(1).normal(size=len(x))).path) <= 22

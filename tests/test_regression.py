@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
-from kernfit import Grid, KernelRegression, KernfitWarning, Neighbors, reference
+from kernfit import Grid, KernelRegression, KernfitWarning, Neighbors, _core, reference
 from kernfit.estimators import regression
 
 LENGTH = [0.66, 0.05, 0.27, 1.26, 1.51, 0.38, 1.79, 0.94, 0.48, 0.89]
@@ -248,3 +248,22 @@ def test_refitting_leaves_nothing_behind():
     assert_array_equal(
         model.leave_one_out(), KernelRegression(0.5).fit(X[:50], Y[:50]).leave_one_out()
     )
+
+
+def test_unseen_levels_that_come_again_build_nothing(monkeypatch):
+    model = KernelRegression([0.3, 0.4, 0.5], categorical=KINDS).fit(MIXED, Y)
+    queries = [[[7, 0.1, 2]], [[1, 0.1, 3]], [[8, 0.2, 4]], [[1, 0.1, 2]]]
+    before = [(model.predict(query), model.interval(query).se) for query in queries]
+    monkeypatch.delattr(_core, "Sources")
+    for query, (value, se) in zip(queries, before, strict=True):
+        close(model.predict(query), value)
+        close(model.interval(query).se, se)
+    close(model.predict([[9, 0.1, 2]]), before[0][0])
+
+
+def test_more_unseen_levels_than_are_kept():
+    options = {"bandwidth": [0.3, 0.4, 0.5], "categorical": KINDS}
+    model = KernelRegression(**options).fit(MIXED, Y)
+    for level in [*range(-2, 9), -2]:
+        query = [[1, 0.1, level]]
+        close(model.predict(query), reference.regression(MIXED, Y, query, **options))

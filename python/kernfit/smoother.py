@@ -86,9 +86,7 @@ class Smoother:
         """
         if not tables:
             return self
-        pairs = list(zip(tables, self.window.level_weights, strict=True))
-        if not all(np.array_equal(new[: len(old)], old) for new, old in pairs):
-            return self.with_(window=self.window._replace(level_weights=tables))
+        pairs = zip(tables, self.window.level_weights, strict=True)
         key = tuple(new[len(old) :].tobytes() for new, old in pairs)
         variant = self._variants.pop(key, None)
         if variant is None:

@@ -14,6 +14,8 @@ _IQR_OF_NORMAL = 1.349
 ISOLATION = 3
 # More rows than this, or than a twentieth of all, are a cluster and not isolated.
 _MOST_ISOLATED = 5
+# This many ranges from the rest, even the widest exponential window weighs a row below 1e-150.
+_OUT_OF_REACH = 1e4
 
 
 class Column(NamedTuple):
@@ -35,6 +37,8 @@ class Column(NamedTuple):
     """Whether the distinct values are spaced regularly, as rounding leaves them."""
     isolated: Ints
     """The rows far beyond all others."""
+    unreachable: Ints
+    """Those of them that no candidate window of another row takes in."""
 
 
 def describe(problem: Problem, j: int) -> Column:
@@ -66,11 +70,13 @@ def describe(problem: Problem, j: int) -> Column:
         low, high = _bulk(x, values[outer], values[-1 - outer], low, high)
     trimmed = low > sample.low[j] or high < sample.high[j]
     isolated = np.flatnonzero((x < low) | (x > high)) if trimmed else np.empty(0, dtype=np.intp)
+    beyond = np.maximum(low - x[isolated], x[isolated] - high)
+    unreachable = isolated[beyond / _OUT_OF_REACH > high - low]
     central = values[-1 - m // 20] - values[m // 20]
     width = min(high - low, 10 * central or math.inf)
     quartiles = (values[-1 - m // 4] - values[m // 4]) / _IQR_OF_NORMAL
     scale = min(extent / 3, width / 2, max(quartiles, gap))
-    return Column(scale, extent, width, gap, resolution, tied, bool(rounded), isolated)
+    return Column(scale, extent, width, gap, resolution, tied, bool(rounded), isolated, unreachable)
 
 
 def deviations(problem: Problem) -> Floats:

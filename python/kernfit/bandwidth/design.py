@@ -1,14 +1,17 @@
 """The layout of a problem's rows: where they thin out, and how many a criterion can afford."""
 
 import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kernfit import kernels
 from kernfit._engine import Own, Sums, Window
 from kernfit._types import Floats, Ints
+from kernfit.bandwidth.clusters import folds_of
 from kernfit.bandwidth.columns import ISOLATION, describe
 from kernfit.bandwidth.problem import Problem
 from kernfit.bandwidth.rows import subset
@@ -58,7 +61,11 @@ class Design:
         )
         if 2 * len(self.isolated) > self.n:
             self.isolated = self.isolated[:0]
+        far = np.concatenate([self.isolated[:0], *(c.unreachable for c in self.columns)])
+        self.unreachable: Ints = np.intersect1d(far, self.isolated)
         self.thorough = self.n <= _THOROUGH_ROWS * (2 if len(problem.labels) == 1 else 1)
+        self.folds = folds_of(problem)
+        self._scored: dict[int, Scored] = {}
         self._sparse: dict[int, Ints] = {}
 
     @property
@@ -107,28 +114,61 @@ class Design:
         weights = self.problem.weights
         if size >= self.n and not len(self.isolated):
             return Scored(None, self.n, weights)
-        rows = subset(self.n, size) if size < self.n else np.arange(self.n)
-        rows = rows[~np.isin(rows, self.isolated)]
-        return Scored(rows, len(rows), None if weights is None else weights[rows])
+        if size not in self._scored:
+            rows = subset(self.n, size) if size < self.n else np.arange(self.n)
+            rows = rows[~np.isin(rows, self.isolated, kind="sort")]
+            self._scored[size] = Scored(rows, len(rows), None if weights is None else weights[rows])
+        return self._scored[size]
+
+    def left_out(
+        self, rows: Ints | None, compute: Callable[[Own, Floats | None], Sequence[NDArray[Any]]]
+    ) -> Sequence[NDArray[Any]]:
+        """`compute(queries, weights)` at the rows, each without itself or without its fold.
+
+        The arrays that it returns have a row for each query, or no rows.
+        """
+        weights = self.problem.weights
+        if self.folds is None:
+            return compute(Own(rows, leave_out=True), weights)
+        folds = self.folds if rows is None else self.folds[rows]
+        results: list[NDArray[Any]] = []
+        for fold in range(folds.max() + 1):
+            places = np.flatnonzero(folds == fold)
+            if not len(places):
+                continue
+            others = np.multiply(self.folds != fold, 1.0 if weights is None else weights)
+            parts = compute(Own(places if rows is None else rows[places]), others)
+            results = results or [
+                np.empty_like(part, shape=(len(folds), *part.shape[1:])) if len(part) else part
+                for part in parts
+            ]
+            for result, part in zip(results, parts, strict=True):
+                if len(part):
+                    result[places] = part
+        return results
 
     def sparse(self, scored: Scored) -> Ints:
         """The places among the scored rows of those with few neighbours at the pilot bandwidth."""
         if self.d == 0 or self.n < 10:
             return np.empty(0, dtype=np.intp)
         if scored.size not in self._sparse:
-            sums = Sums(
-                self.problem.sample,
-                Window(self.pilot),
-                log_factor=math.log(2 * math.pi) / 2,
-                rtol=1e-5,
-            )
-            counts = sums.at(Own(scored.rows, leave_out=True))[:, 0]
+            counts = self.left_out(scored.rows, self._count_neighbors)[0]
             some = np.sort(counts[subset(scored.size, 8192)])
             few = max(_FEW_NEIGHBORS, _THIN * some[len(some) // 2])
             # The margin keeps rows with equal counts together, however they round.
             most = some[math.ceil(_MOST_SPARSE * len(some))] * 0.999
             self._sparse[scored.size] = np.flatnonzero(counts < min(few, most))
         return self._sparse[scored.size]
+
+    def _count_neighbors(self, queries: Own, weights: Floats | None) -> tuple[Floats]:
+        sums = Sums(
+            self.problem.sample,
+            Window(self.pilot),
+            weights=None if weights is None or self.folds is None else np.sign(weights),
+            log_factor=math.log(2 * math.pi) / 2,
+            rtol=1e-5,
+        )
+        return (sums.at(queries)[:, 0],)
 
     def report_isolated(self) -> None:
         """Warn of the rows that no criterion scores."""

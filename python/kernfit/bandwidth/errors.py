@@ -11,7 +11,8 @@ from kernfit.bandwidth.design import Design
 from kernfit.bandwidth.rows import probe
 from kernfit.bandwidth.search import Criterion
 
-# A sparse row's squared error counts for at most this many times the other rows' mean.
+# A sparse row's squared error counts in full up to this many times the other rows' mean. Larger
+# ones approach twice that, so that a slight gain in the bulk cannot buy a wild tail.
 SPARSE_CAP = 25.0
 # A row without a fit has this many times the residual of a random guess, unless it is sparse: an
 # empty window is to be expected in a tail, but not among the data.
@@ -48,6 +49,8 @@ class Targets(NamedTuple):
         typical = sizes[len(sizes) // 2]
         typical = np.where(typical > 0, typical, np.where(sizes[-1] > 0, sizes[-1], 1.0))
         values = y - centre
+        # No scored fit depends on these, but a huge one would loosen the engines' error bounds.
+        values[design.unreachable] = 0
         values /= typical
         scored = design.scored(design.n)
         counted, weights = scored.of(values), scored.weights
@@ -86,16 +89,23 @@ class _Residuals(Criterion):
 
         A row without a fit is charged as if predicted by a random other row, or more.
         """
-        problem = self._design.problem
-        fit = LocalFit(
-            problem.sample,
-            window,
-            self._targets.values,
-            weights=problem.weights,
-            **self._smoothing._asdict(),
-            rtol=self._rtol,
-            y_floor=self._targets.typical,
-        ).at(Own(self._scored.rows, leave_out), details=not leave_out, sensitivity=sensitivity)
+        design, rows = self._design, self._scored.rows
+
+        def fit_at(queries: Own, weights: Floats | None) -> Fit:
+            return LocalFit(
+                design.problem.sample,
+                window,
+                self._targets.values,
+                weights=weights,
+                **self._smoothing._asdict(),
+                rtol=self._rtol,
+                y_floor=self._targets.typical,
+            ).at(queries, details=not leave_out, sensitivity=sensitivity)
+
+        if leave_out:
+            fit = Fit(*design.left_out(rows, fit_at))
+        else:
+            fit = fit_at(Own(rows), design.problem.weights)
         np.subtract(self._y, fit.value, out=fit.value)
         empty = self._empty = np.flatnonzero(np.isnan(fit.value[:, 0]))
         if len(empty):
@@ -119,7 +129,7 @@ class _Residuals(Criterion):
 
 
 class LeaveOneOut(_Residuals):
-    """The log of the mean squared leave-one-out residual.
+    """The log of the mean squared residual, with each row or its cluster's fold left out.
 
     Where the data thin out, one extrapolation can outweigh all other rows, so the errors of sparse
     rows are capped. Which rows are sparse does not depend on the window.
@@ -156,10 +166,13 @@ class LeaveOneOut(_Residuals):
         errors = self._with_tail(dense, tail)
         if self._tightened(errors):
             return self.with_slopes(window)
-        capped = tail**2 > SPARSE_CAP * dense / self._dense_total
-        # A capped row moves with the dense rows' error; the others move with their own.
-        weighted *= 1 + SPARSE_CAP * (self._sparse_weights @ capped) / self._dense_total
-        weighted[self._sparse] = tail * ~capped * self._sparse_weights[:, None]
+        cap = self._cap(dense)
+        within = np.sqrt(cap / np.maximum(tail**2, cap))
+        # A capped row moves mostly with the dense rows' error; the others move with their own.
+        by_cap = np.where(within < 1, 2 - 1.5 * within, 0)
+        by_own = np.where(within < 1, within**3 / 2, 1)
+        weighted *= 1 + SPARSE_CAP * (self._sparse_weights @ by_cap) / self._dense_total
+        weighted[self._sparse] = tail * by_own * self._sparse_weights[:, None]
         error = errors.mean() + self._rounding
         change = np.einsum("ic,ijc->j", weighted, fit.sensitivity)
         return math.log(error), -2 * change / (self._total * len(errors) * error)
@@ -173,8 +186,13 @@ class LeaveOneOut(_Residuals):
         return self._with_tail(np.einsum("ic,ic->c", self._weighted(dense), dense), tail)
 
     def _with_tail(self, dense: Floats, tail: Floats) -> Floats:
-        cap = SPARSE_CAP * dense / self._dense_total
-        return (dense + self._sparse_weights @ np.minimum(tail**2, cap)) / self._total
+        squares, cap = tail**2, self._cap(dense)
+        counted: Floats = np.minimum(squares, cap)
+        counted += cap * (1 - np.sqrt(cap / np.maximum(squares, cap)))
+        return (dense + self._sparse_weights @ counted) / self._total
+
+    def _cap(self, dense: Floats) -> Floats:
+        return SPARSE_CAP * np.maximum(dense / self._dense_total, self._rounding / 100)
 
 
 class Akaike(_Residuals):

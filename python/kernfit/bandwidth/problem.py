@@ -43,6 +43,8 @@ class Problem:
     kernel: str = "gaussian"
     product: bool = False
     progress: bool | str = "auto"
+    clusters: Ints | None = None
+    """For a regression, a number for each row, shared by those that are left out together."""
 
     def window(self, h: Floats, lambdas: Floats, *, density: bool = False) -> Window:
         """The window with these bandwidths."""
@@ -56,7 +58,8 @@ class Problem:
         if weights is None and self.weights is not None:
             weights = self.weights[rows]
         part = Sample(sample.points[rows], codes, n_threads=sample.threads or None)
-        return replace(self, sample=part, weights=weights)
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return replace(self, sample=part, weights=weights, clusters=clusters)
 
     @cached_property
     def n_effective(self) -> float:

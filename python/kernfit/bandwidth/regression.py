@@ -63,9 +63,9 @@ class Selector:
             if isinstance(method, Neighbors) and method.k is not None:
                 return Selection(deviations(self._unmerged), np.empty(0), method.k)
         targets = self.targets(y)
-        criterion_on = partial(
-            Akaike if method == "aicc" else LeaveOneOut, design, targets, self.smoothing
-        )
+        # Akaike's penalty holds only for independent rows.
+        kind = Akaike if method == "aicc" and design.folds is None else LeaveOneOut
+        criterion_on = partial(kind, design, targets, self.smoothing)
         if isinstance(method, Neighbors):
             # Each of the search's rows stands for this many of the model's.
             copies = self._unmerged.sample.n / design.n

@@ -13,6 +13,7 @@ import numpy as np
 from kernfit._engine import LocalFit, Own
 from kernfit._types import Floats
 from kernfit.bandwidth.amise import balance
+from kernfit.bandwidth.clusters import FOLDS
 from kernfit.bandwidth.design import Design
 from kernfit.bandwidth.errors import LeaveOneOut, Smoothing, Targets
 from kernfit.bandwidth.problem import Selection
@@ -45,11 +46,12 @@ def plug_in(design: Design, targets: Targets, degree: int, progress: Progress) -
     fit = partial(
         LocalFit, problem.sample, weights=problem.weights, rtol=_RTOL, y_floor=targets.typical
     )
-    pilot_fit = fit(problem.window(pilot.h, pilot.lambdas), y, degree=smoothing.degree)
-    curve = pilot_fit.at(Own()).value
-    left_out = np.nan_to_num(pilot_fit.at(Own(leave_out=True)).value)
+    pilot_fit = partial(fit, problem.window(pilot.h, pilot.lambdas), y, degree=smoothing.degree)
+    curve = pilot_fit().at(Own()).value
+    left_out = gaussian.left_out(None, lambda at, weights: pilot_fit(weights=weights).at(at))[0]
     # The own fit's residual is too small by 1 - leverage, and the left-out one as much too large.
-    noise = np.abs((y - curve) * (y - left_out)).mean(axis=1, keepdims=True)
+    squares = np.abs((y - curve) * (y - np.nan_to_num(left_out)))
+    noise = squares.mean(axis=1, keepdims=True)
 
     scored = gaussian.scored(gaussian.n)
     dense = np.delete(np.arange(scored.size), gaussian.sparse(scored))
@@ -60,11 +62,19 @@ def plug_in(design: Design, targets: Targets, degree: int, progress: Progress) -
     for _ in range(3):
         # The laws fail once a window takes in much of the data, or next to none of it.
         measured = np.clip(h, [c.gap / 2 for c in gaussian.columns], 2 * gaussian.pilot)
-        smooth = fit(problem.window(measured, pilot.lambdas), curve, degree=min(degree, 1))
+        smoother = partial(fit, problem.window(measured, pilot.lambdas), degree=min(degree, 1))
+        smooth = smoother(curve)
         parts = smooth.at(at, sensitivity=True).sensitivity / 2
         weighted = parts if weights is None else parts * (weights / weights.mean())[:, None, None]
         bias = np.einsum("ijc,ikc->jk", weighted, parts) / parts[:, 0].size
-        variance = float(np.average(smooth.variance(at, noise)[:, 0], weights=weights))
+        if gaussian.folds is None:
+            variances = smooth.variance(at, noise)[:, 0]
+        else:
+            # Folds are independent, so the variance is the sum of their squared contributions.
+            residuals = np.copysign(np.sqrt(squares), y - curve)
+            shares = (residuals * (gaussian.folds == fold)[:, None] for fold in range(FOLDS))
+            variances = np.sum([(smoother(e).at(at).value ** 2).mean(1) for e in shares], axis=0)
+        variance = float(np.average(variances, weights=weights))
         # The constant keeps an exact fit, whose bias is rounding, from asking for h = 0.
         variance = variance * gaussian.n / design.n + (100 * _RTOL * targets.typical.min()) ** 2
         factor = balance(bias, variance, ceiling / measured)

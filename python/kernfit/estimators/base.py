@@ -21,7 +21,7 @@ from kernfit._columns import (
     split_bandwidth,
 )
 from kernfit._engine import Sample, Window
-from kernfit._types import Floats
+from kernfit._types import Floats, Ints
 from kernfit.bandwidth import Neighbors, Problem, Selection
 
 PICKLE_FORMAT = 1
@@ -49,7 +49,7 @@ class Design(NamedTuple):
     selector: str | Neighbors | None = None
     """What the user asked for, while `h` and `lambdas` are still to be chosen by it."""
 
-    def problem(self, progress: bool | str) -> Problem:
+    def problem(self, progress: bool | str, clusters: Ints | None = None) -> Problem:
         """What the selectors take."""
         labels = tuple(map(repr, self.layout.engine_labels))
         return Problem(
@@ -60,6 +60,7 @@ class Design(NamedTuple):
             self.kernel,
             self.product,
             progress,
+            clusters,
         )
 
     def selected(self, selection: Selection) -> "Design":

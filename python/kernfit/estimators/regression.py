@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from scipy.sparse import csr_array
 from sklearn.base import RegressorMixin
@@ -13,72 +11,15 @@ from sklearn.metrics import r2_score
 
 from kernfit import inference
 from kernfit._checks import as_degree, as_number
-from kernfit._columns import read_table, read_targets, read_weights
-from kernfit._engine import Queries
+from kernfit._columns import read_clusters, read_table, read_targets, read_weights
 from kernfit._types import Floats
-from kernfit.bandwidth import select_regression
-from kernfit.estimators.base import Design, KernelEstimator
+from kernfit.bandwidth import find_clusters, select_regression
+from kernfit.estimators.base import KernelEstimator
 from kernfit.estimators.dispatch import accepts_dask
-from kernfit.smoother import Smoother
+from kernfit.estimators.regression_state import RegressionState, Settings
 
 # About 1.2 GB as a sparse matrix.
 MAX_WEIGHTS = 100_000_000
-
-
-class Settings(NamedTuple):
-    """The checked parameters that only a regression has."""
-
-    degree: int
-    ridge: float
-    trim: float | None
-    fill_value: float | None
-
-
-@dataclass(frozen=True, eq=False)
-class RegressionState:
-    """What a fit leaves behind."""
-
-    design: Design
-    settings: Settings
-    y: Floats
-    """(n, c)."""
-    y_shape: tuple[int, ...]
-    """The shape of one row of y as it was given: () or (c,)."""
-    target_names: tuple[str, ...]
-
-    @cached_property
-    def smoother(self) -> Smoother:
-        """The regression in the engine's terms."""
-        design, (degree, ridge, trim, _) = self.design, self.settings
-        return Smoother(
-            design.sample, design.window(), self.y, design.weights, degree, ridge, trim, design.rtol
-        )
-
-    def locate(self, X: Any) -> tuple[Smoother, Queries, tuple[int, ...]]:
-        """The smoother that knows X's levels, X as queries, and their shape."""
-        queries, shape, tables = self.design.layout.regression_queries(X, self.design.lambdas)
-        return self.smoother.with_level_weights(tables), queries, shape
-
-    def to_plain(self) -> dict[str, Any]:
-        """Arrays and builtin types only."""
-        return {
-            "design": self.design.to_plain(),
-            "settings": self.settings._asdict(),
-            "y": self.y,
-            "y_shape": self.y_shape,
-            "target_names": self.target_names,
-        }
-
-    @classmethod
-    def from_plain(cls, plain: dict[str, Any], n_threads: int | None) -> Self:
-        """The inverse of `to_plain`."""
-        return cls(
-            Design.from_plain(plain["design"], n_threads),
-            Settings(**plain["settings"]),
-            plain["y"],
-            plain["y_shape"],
-            plain["target_names"],
-        )
 
 
 @accepts_dask
@@ -167,7 +108,7 @@ class KernelRegression(RegressorMixin, KernelEstimator[RegressionState]):  # typ
         self.n_threads = n_threads
         self.progress = progress
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
         """Copy the observations, and select the bandwidth if it is not given.
 
         Parameters
@@ -178,20 +119,28 @@ class KernelRegression(RegressorMixin, KernelEstimator[RegressionState]):  # typ
             Several columns share one bandwidth, and add a last axis to every result.
         sample_weight : array-like of shape (n,), optional
             Relative weights, none of them negative.
+        cluster : array-like of shape (n,) or False, optional
+            Labels of groups within which errors may be correlated. A selector leaves whole groups
+            out, and intervals allow for them. By default a selector looks for rows that share a
+            value of X and a shock in y, and warns if it finds them. False says there are none.
         """
         degree, ridge, trim, _ = settings = self._settings()
         design, selection = self._design(read_table(X), sample_weight), None
         targets: Any = y if y is None else read_table(y, "y")
         values, flat = read_targets(targets, design.sample.n, self.n_threads)
+        clusters = None if cluster is False else read_clusters(cluster, design.sample.n)
         if design.selector is not None:
-            problem = design.problem(self.progress)
+            if cluster is None:
+                clusters = find_clusters(design.problem(self.progress), values)
+            problem = design.problem(self.progress, clusters)
             selection = select_regression(
                 problem, values, design.selector, degree=degree, ridge=ridge, trim=trim
             )
             design = design.selected(selection)
         prefix = "" if targets.named else "y"
         names = ("y",) if flat and prefix else tuple(f"{prefix}{j}" for j in targets.labels)
-        state = RegressionState(design, settings, values, () if flat else values.shape[1:], names)
+        y_shape = () if flat else values.shape[1:]
+        state = RegressionState(design, settings, values, y_shape, names, clusters)
         return self._commit(state, design.layout.header, design.attributes(selection))
 
     def predict(self, X: Any) -> Floats:
@@ -265,8 +214,9 @@ class KernelRegression(RegressorMixin, KernelEstimator[RegressionState]):  # typ
             `predict(X)`. The second is the classical interval, for interior points.
         simultaneous : bool, default False
             Whether the level is to hold at all queries at once.
-        cluster : array-like of shape (n,), optional
-            For each observation, the label of a group within which errors may be correlated.
+        cluster : array-like of shape (n,) or False, optional
+            For each observation, the label of a group within which errors may be correlated. By
+            default the clusters of `fit`, if it had any. False treats the rows as independent.
         random_state : int or numpy Generator, default 0
             Seeds the bootstrap of a simultaneous band.
 
@@ -277,6 +227,7 @@ class KernelRegression(RegressorMixin, KernelEstimator[RegressionState]):  # typ
         """
         state = self._fitted()
         smoother, queries, shape = state.locate(X)
+        cluster = state.cluster_labels(cluster)
         options = {"simultaneous": simultaneous, "cluster": cluster, "random_state": random_state}
         interval = inference.regression_interval(smoother, queries, level, method=method, **options)
         return interval.reshaped(shape + state.y_shape)
@@ -298,6 +249,7 @@ class KernelRegression(RegressorMixin, KernelEstimator[RegressionState]):  # typ
                 "column, or use average_effects()"
             )
         smoother, queries, shape = state.locate(X)
+        cluster = state.cluster_labels(cluster)
         options = {"simultaneous": simultaneous, "cluster": cluster, "random_state": random_state}
         interval = inference.gradient_interval(smoother, queries, level, **options)
         return interval.reshaped((*shape, smoother.sample.d, *state.y_shape))
@@ -309,7 +261,7 @@ class KernelRegression(RegressorMixin, KernelEstimator[RegressionState]):  # typ
         with the first. `level` and `cluster` are as in `interval`.
         """
         state = self._fitted()
-        layout = state.design.layout
+        layout, cluster = state.design.layout, state.cluster_labels(cluster)
         effects = inference.average_effects(state.smoother, layout, level, cluster=cluster)
         return effects.reshaped((-1, *state.y_shape))
 
