@@ -1,5 +1,7 @@
 """Intervals for the regression curve and its gradient, against the reference and by formula."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -131,6 +133,17 @@ def test_a_later_call_builds_nothing(monkeypatch):
     monkeypatch.setattr(LocalFit, "__init__", None)
     assert_same(model.interval(Q), first[0])
     assert_same(model.interval(Q, method="undersmoothed"), first[1])
+
+
+def test_a_pointwise_interval_allocates_little_more_than_its_five_arrays():
+    X, y, _ = data(50_000)
+    model, Q = KernelRegression(0.1).fit(X, y), np.vstack([X, [[1.5]]])
+    model.interval(Q[:1])
+    tracemalloc.start()
+    model.interval(Q)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6 * Q.nbytes
 
 
 def test_conditional_variance_is_the_local_mean_of_squared_residuals():

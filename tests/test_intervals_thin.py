@@ -24,7 +24,7 @@ def with_stragglers():
 def warned_once(call, match):
     with pytest.warns(KernfitWarning, match=match) as record:
         result = call()
-    assert len(record) == 1
+    assert [one.filename for one in record] == [__file__]
     return result
 
 

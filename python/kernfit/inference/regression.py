@@ -48,6 +48,7 @@ def regression_interval(
     classical = method == "undersmoothed"
     centre = undersmoothed(smoother) if classical else corrected(smoother)
     interval = _interval(smoother, centre, queries, request, slopes=False, classical=classical)
+    _warn_of_gaps(interval.se, centre.degree)
     return interval.reshaped((len(interval.se), smoother.y.shape[1]))
 
 
@@ -66,7 +67,10 @@ def gradient_interval(
             "X has no continuous column, so there is no gradient; average_effects() compares levels"
         )
     request = _request(smoother, level, simultaneous, cluster, random_state)
-    return _interval(smoother, corrected(smoother), queries, request, slopes=True, classical=False)
+    centre = corrected(smoother)
+    interval = _interval(smoother, centre, queries, request, slopes=True, classical=False)
+    _warn_of_gaps(interval.se, centre.degree)
+    return interval
 
 
 def _request(
@@ -125,7 +129,6 @@ def _interval(
         inverse_dof[:] = 0.0
     se = np.sqrt(variance, out=variance)
     se *= residuals.scale
-    _warn_of_gaps(se, centre.degree)
     bias = targets(smoother.fit.at(queries, slopes=slopes), slopes)
     bias -= estimate
     step = np.zeros(1) if slopes else residuals.step
@@ -159,10 +162,11 @@ def _limits(
 
 
 def _warn_of_gaps(se: Floats, degree: int) -> None:
-    missing = np.isnan(se)
-    if missing.any():
+    missing = np.flatnonzero(np.isnan(se))
+    if len(missing):
+        count = len(np.unique(missing // se[0].size))
         warn(
-            f"the interval is NaN at {missing.any(axis=(1, 2)).sum()} of {len(se)} queries: their "
+            f"the interval is NaN at {count} of {len(se)} queries: their "
             f"windows are trimmed, or hold too few observations for a fit of degree {degree}, a "
             "single cluster, or no variation in y; a larger bandwidth would take in more data"
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernfit import kernels
 from kernfit._engine import Fit, Queries
-from kernfit._types import Floats
+from kernfit._types import Floats, Ints
 from kernfit.inference.residuals import ROUNDING, Residuals
 from kernfit.smoother import Smoother
 
@@ -47,16 +47,28 @@ def sandwich(
         variance = np.stack(along, axis=1)
     else:
         variance = sums[:, None]
-    # Tied y in one window, as under censoring, are no evidence that the noise is 0 there.
-    least = (NO_NOISE * residuals.typical) ** 2 * (slopes | (residuals.step == 0))
-    low = np.flatnonzero(sums < np.fmax.reduce(share, initial=0.0) * least)
-    rows, columns = np.divmod(low, c)
-    rounding = (ROUNDING * fit.value[rows, columns] / residuals.scale[columns]) ** 2
-    tied = sums[rows, columns] <= share[rows] * np.minimum(least[columns], rounding)
-    variance[rows[tied], :, columns[tied]] = np.nan
+    rows, columns = _tied(fit.value, sums, share, residuals, slopes)
+    variance[rows, :, columns] = np.nan
     variance[np.flatnonzero(fit.degree != centre.degree)] = np.nan
     variance[np.isinf(variance)] = np.nan
     return Sandwich(variance, _inverse_dof(centre, share, log_mass), share)
+
+
+def _tied(
+    value: Floats, sums: Floats, share: Floats, residuals: Residuals, slopes: bool
+) -> tuple[Ints, Ints]:
+    """The queries and y columns whose window has only tied y, though the data elsewhere are noisy.
+
+    Such ties, as under censoring, are no evidence that the noise is 0. The curve of a two-valued y
+    is exempt, since it gets Wilson's limits.
+    """
+    least = (NO_NOISE * residuals.typical) ** 2 * (slopes | (residuals.step == 0))
+    suspects = np.flatnonzero((sums < least) | (share > 1)[:, None])
+    rows, columns = np.divmod(suspects, len(least))
+    noise = sums[rows, columns] / share[rows]
+    rounding = (ROUNDING * value[rows, columns] / residuals.scale[columns]) ** 2
+    is_tied = (noise < least[columns]) & (noise <= rounding)
+    return rows[is_tied], columns[is_tied]
 
 
 def _inverse_dof(centre: Smoother, share: Floats, log_mass: Floats) -> Floats:
