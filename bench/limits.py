@@ -1,15 +1,27 @@
 """Rows that hold kernfit against itself: other data, other calls, more rows and more threads."""
 
 import argparse
+import signal
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from time import perf_counter
 
+import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from bench.contests import Outcome, Row, Target, at_most, race, sized
 from bench.errors import Check
-from bench.measure import Side, best_time, format_bytes, isolated, memory_limit, peak_memory
+from bench.measure import (
+    Side,
+    best_time,
+    format_bytes,
+    format_time,
+    isolated,
+    memory_limit,
+    peak_memory,
+)
 from bench.work import SHAPES, WORK, Work
 from kernfit import KernelDensity
 
@@ -87,6 +99,41 @@ def threads(name: str, options: argparse.Namespace) -> Outcome:
     return Outcome(two, one, "one thread", Target(1.7) if one > 0.05 else None)
 
 
+def tile_rate(options: argparse.Namespace) -> Outcome:
+    """With every pair in reach in eight columns, no pair is skipped and no proxy stands in."""
+    work = sized(Work(20_000, 8, 100.0, "epanechnikov"), options)
+    # A dot product, the rest of the squared distance, the cut at 0, and the weighted sum.
+    operations = work.n**2 * (2 * work.d + 4)
+    square = work.rng(0).normal(size=(1500, 1500))
+    with threadpool_limits(1):
+        peak = 2 * len(square) ** 3 / best_time(lambda: square @ square)[0]
+        seconds = best_time(work.sums)[0]
+    note = f"{operations / seconds / 1e9:.1f} against {peak / 1e9:.1f} GFLOP/s on one core"
+    return Outcome(seconds, operations / peak, "at matmul's rate", at_most(2), note=note)
+
+
+def interrupt(work: Work, options: argparse.Namespace) -> Outcome:
+    """The longest that a signal, such as Ctrl-C, waits during a long call."""
+    work = sized(work, options)
+    seen = [perf_counter()]
+    signal.signal(signal.SIGALRM, lambda *_: seen.append(perf_counter()))
+    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+    try:
+        work.estimate()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    seen.append(perf_counter())
+    note = f"in a call of {format_time(seen[-1] - seen[0])}"
+    return Outcome(float(np.diff(seen).max()), 1.0, "the limit", at_most(1), note=note)
+
+
+LONG = {
+    "sweep": Work(10_000_000, 1, 0.15, "tricube", degree=2),
+    "grid": Work(10_000_000, 2, 0.15, "epanechnikov", nodes=512),
+    "gauss-3d": Work(10_000_000, 3, 0.1),
+    "tree": Work(10_000_000, 5, 0.3, "epanechnikov", m=100_000),
+    "wide-tree": Work(1_000_000, 10, 2.0, degree=1, m=200),
+}
 LINEAR = ("gauss-1d-grid", "epa-1d-grid", "gauss-1d", "gauss-2d-grid", "gauss-2d", "gauss-3d")
 TYPICAL = ("epa-1d", "gauss-1d", "gauss-2d", "epa-2d-narrow")
 SLOW = ("epa-1d", "epa-2d-narrow", "epa-2d-wide", "epa-3d", "gauss-8d", "gauss-2d", "gauss-3d")
@@ -106,4 +153,6 @@ ROWS: dict[str, Row] = {
     **{f"memory/{name}": partial(memory, name, 10) for name in TYPICAL[:3]},
     **{f"memory/{name}": partial(memory, name, 1) for name in ("epa-2d-narrow", "gauss-3d")},
     **{f"threads/{name}": partial(threads, name) for name in SLOW},
+    **{f"interrupt/{name}": partial(interrupt, work) for name, work in LONG.items()},
+    "tile-rate": tile_rate,
 }

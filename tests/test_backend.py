@@ -1,5 +1,6 @@
 """The public backend layer: kernel_sums, partial_out, KernelIndex and Grid."""
 
+import gc
 import subprocess
 import sys
 
@@ -234,3 +235,11 @@ def test_a_few_queries_among_many_points_need_no_whole_index(kernel):
     got = kernel_sums(points, queries, bandwidth=0.02, kernel=kernel)
     expected = reference.kernel_sums(points, queries, bandwidth=0.02, kernel=kernel)
     assert_allclose(got, expected, rtol=1e-9)
+
+
+def test_an_index_without_a_copy_keeps_its_points_alive(engine):
+    index = KernelIndex(np.asfortranarray(POINTS), copy=False)
+    gc.collect()
+    np.zeros(POINTS.shape)  # would take the freed memory
+    expected = reference.kernel_sums(POINTS, QUERIES, bandwidth=0.5)
+    assert_allclose(index.sums(QUERIES, bandwidth=0.5), expected, rtol=1e-9)

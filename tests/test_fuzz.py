@@ -13,18 +13,20 @@ def test_the_fuzzer_finds_nothing(seed):
     assert [finding for index in range(60) if (finding := fuzz.run_case(seed, index))] == []
 
 
-# Cases of seed 100 that are rare enough for a short run to miss.
+# Cases, by seed and number, that are rare enough for a short run to miss.
 HARD_CASES = {
-    "weights that span many decades": (3578, 9441, 32564, 50773, 66031, 72645, 72972, 73850, 75612),
-    "a heavy weight far out": (14585, 28204, 49163),
-    "values that the polynomial nearly ignores": (7881, 24398, 70943, 75722),
-    "leverages and variances": (35905, 53989, 93627),
+    "stiff weights": (100, [3578, 9441, 32564, 50773, 66031, 72645, 72972, 73850, 75612]),
+    "a heavy weight far out": (100, [14585, 28204, 49163]),
+    "values that the polynomial nearly ignores": (100, [7881, 24398, 70943, 75722]),
+    "leverages and variances": (100, [35905, 53989, 93627]),
+    "a slope under a ridge, far from the data": (101, [32139]),
 }
 
 
 @pytest.mark.parametrize("kind", HARD_CASES)
 def test_hard_cases_meet_the_contract(kind):
-    assert [finding for index in HARD_CASES[kind] if (finding := fuzz.run_case(100, index))] == []
+    seed, indices = HARD_CASES[kind]
+    assert [finding for index in indices if (finding := fuzz.run_case(seed, index))] == []
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])

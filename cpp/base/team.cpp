@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/tuning.hpp"
+
 #ifndef _WIN32
 #include <pthread.h>
 #endif
@@ -17,7 +19,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr double kCostPerThread = 60e3;  // nanoseconds of work that pay for waking a thread
 constexpr auto kPollPeriod = 50ms;
 constexpr auto kIdleLife = 200ms;
 
@@ -151,7 +152,7 @@ void Team::check() {
 
 void Team::run(size_t count, double cost, const std::function<void(Items&)>& work) {
   Items items(*this, count);
-  auto threads = static_cast<size_t>(std::min(real(count), cost / kCostPerThread));
+  auto threads = static_cast<size_t>(std::min(real(count), cost / tuning::kCostPerThread));
   if (threads > 1) threads = std::min(threads, threads_ == 0 ? default_threads() : threads_);
   if (threads <= 1) {
     work(items);

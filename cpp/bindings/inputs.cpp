@@ -21,6 +21,20 @@ size_t length(const py::array& array, py::ssize_t axis) {
   return static_cast<size_t>(array.shape(axis));
 }
 
+std::shared_ptr<Index> make_index(const Array<double>& points, size_t threads, bool copies) {
+  require(points.ndim() == 2, "points must be a matrix");
+  const auto release = [](const py::object* array) {
+    const py::gil_scoped_acquire acquire;
+    delete array;
+  };
+  const auto owner =
+      copies ? nullptr : std::shared_ptr<const void>(new py::object(points), release);
+  return released(threads, [&](Team& team) {
+    return std::make_shared<Index>(points.data(), length(points, 0), length(points, 1), owner,
+                                   team);
+  });
+}
+
 HeldSources make_sources(std::shared_ptr<Index> index, const Array<double>& bandwidth,
                          std::string_view kernel, bool product,
                          const std::optional<Array<double>>& values,
@@ -130,12 +144,7 @@ void require_match(const HeldSources& sources, const HeldQueries& queries) {
 
 void register_inputs(py::module_& module) {
   py::class_<Index, std::shared_ptr<Index>>(module, "Index")
-      .def(py::init([](const Array<double>& points, size_t threads) {
-        require(points.ndim() == 2, "points must be a matrix");
-        return released(threads, [&](Team& team) {
-          return std::make_shared<Index>(points.data(), length(points, 0), length(points, 1), team);
-        });
-      }))
+      .def(py::init(&make_index), py::arg("points"), py::arg("threads"), py::arg("copy") = true)
       .def("without_trees", [](const Index& index) { return std::make_shared<Index>(index); })
       .def_property_readonly("finite", &Index::is_finite)
       .def_property_readonly("points",

@@ -4,12 +4,11 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/tuning.hpp"
 #include "math/polynomial.hpp"
 
 namespace kernfit {
 namespace {
-
-constexpr size_t kBinsPerCell = 2;
 
 /// Doubles as integers in the same order, and back.
 std::int64_t flipped(std::int64_t bits) {
@@ -58,7 +57,7 @@ GridAxis::GridAxis(std::span<const double> nodes, const Kernel& kernel, double b
     }
   }
 
-  first_cells_.resize(kBinsPerCell * n_edges + 1);
+  first_cells_.resize(tuning::kBinsPerCell * n_edges + 1);
   bins_ = Bins(edges_.front(), edges_.back(), first_cells_.size() - 1);
   for (const double edge : edges_) ++first_cells_[bins_.of(edge) + 1];
   std::partial_sum(first_cells_.begin(), first_cells_.end(), first_cells_.begin());

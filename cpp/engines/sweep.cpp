@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/tuning.hpp"
 #include "math/polynomial.hpp"
 
 namespace kernfit {
@@ -11,9 +12,6 @@ namespace {
 using Node = Tree::Node;
 
 constexpr size_t kChunk = 256;
-constexpr double kChunkWidth = 0.5;  // bandwidths
-/// A chunk ends before its windows differ by more points than this on one side.
-constexpr size_t kEdge = 2048;
 constexpr size_t kItem = 4096;
 
 /// One thread's sweep, chunk after chunk.
@@ -84,17 +82,17 @@ class Sweep {
           std::partition_point(x_ + begin, x_ + end, [&](double x) { return x - query < cut; }) -
           x_);
     };
-    keep_while([&](double query) { return query - q[0] <= kChunkWidth * bandwidth_; });
+    keep_while([&](double query) { return query - q[0] <= tuning::kChunkWidth * bandwidth_; });
     for (size_t k = 0; k < cuts_.size(); ++k) {
       const size_t first = places(k)[0] = static_cast<Row>(place(0, size_, q[0], cuts_[k]));
-      if (first + kEdge < size_)
-        keep_while([&](double query) { return !(x_[first + kEdge] - query < cuts_[k]); });
+      if (first + tuning::kEdge < size_)
+        keep_while([&](double query) { return !(x_[first + tuning::kEdge] - query < cuts_[k]); });
     }
     for (size_t k = 0; k < cuts_.size(); ++k) {
       Row* found = places(k);
       const double cut = cuts_[k];
       const Row first = found[0];
-      const size_t last = place(first, std::min(first + kEdge, size_), q[count - 1], cut);
+      const size_t last = place(first, std::min(first + tuning::kEdge, size_), q[count - 1], cut);
       std::fill_n(found, count, first);
       // All the queries' binary searches in step, so that none waits for another or for a branch.
       for (auto left = static_cast<Row>(last - first); left > 0; left /= 2) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/tuning.hpp"
 #include "engines/tile.hpp"
 
 namespace kernfit {
@@ -13,10 +14,6 @@ using Node = Tree::Node;
 
 /// Covers the rounding of distances between boxes, so that edges are left to the kernel itself.
 constexpr double kMargin = 1 + 1e-12;
-/// A block wider than its reach is halved if it would meet more leaves than this.
-constexpr size_t kCrowd = 12;
-/// A block is wide from this squared radius, in bandwidths (bench: epa-2d-wide, epa-3d).
-constexpr double kWideBlock = 0.02;
 
 /// One thread's search, block after block.
 class Search {
@@ -71,7 +68,7 @@ class Search {
 
     // The search stops as soon as it is clear that the block will be halved.
     const size_t crowd =
-        is_too_wide ? 0 : (square(half_width) > reach_squared_ ? kCrowd : kMaxRows);
+        is_too_wide ? 0 : (square(half_width) > reach_squared_ ? tuning::kCrowd : kMaxRows);
     frontier_.start(tile_.box(), tile_.most_stretch_squared());
     find([&](Node node) { return points_.has_mass(node) && found_.size() <= crowd; });
     if (found_.size() > crowd) return halve(positions);
@@ -165,7 +162,7 @@ class Search {
     found_.clear();
     // Few small nodes lie inside every window of a wide block, so there the leaves go by vector.
     const bool is_wide = square(tile_.half_width()) * real(block_points_.dims()) >
-                         kWideBlock * tile_.least_stretch_squared();
+                         tuning::kWideBlock * tile_.least_stretch_squared();
     const bool goes_by_vector =
         is_wide && is_compact(kernel_) && points_.sources().stretch == nullptr;
     frontier_.extend(reach_squared_, wanted, [&](Node node) {

@@ -309,7 +309,7 @@ void LocalFit::write_directly(WindowFit& fit, Window& window, Row query,
     out.value[query * columns + c] = fit.value(c + 1);
     for (size_t axis = 0; axis < dims; ++axis) {
       const size_t place = (query * dims + axis) * columns + c;
-      if (out.slope != nullptr) out.slope[place] = fit.slope(axis) * sources_.inverse[axis];
+      if (out.slope != nullptr) out.slope[place] = fit.slope(axis);
       if (out.sensitivity != nullptr) out.sensitivity[place] = fit.sensitivity(axis);
     }
   }

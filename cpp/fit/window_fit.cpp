@@ -136,12 +136,15 @@ double WindowFit::leverage() const {
 
 const double* WindowFit::smoother(size_t target) {
   if (target > 0 && (degree_ == 0 || !at_query(target, at_other_))) return nullptr;
-  const std::vector<double>& at = target == 0 ? at_value_ : at_other_;
+  return weigh(target == 0 ? at_value_ : at_other_, shrink_);
+}
+
+const double* WindowFit::weigh(const std::vector<double>& at, double factor) {
   smoother_.assign(size_, 0);
   for (size_t k = 0; k < at.size(); ++k) {
     for (size_t i = 0; i < size_; ++i) smoother_[i] += at[k] * matrix_[k * size_ + i];
   }
-  for (size_t i = 0; i < size_; ++i) smoother_[i] *= weights_[i] * shrink_;
+  for (size_t i = 0; i < size_; ++i) smoother_[i] *= weights_[i] * factor;
   return smoother_.data();
 }
 
@@ -157,15 +160,17 @@ double WindowFit::value(size_t column) {
 }
 
 double WindowFit::slope(size_t axis) {
-  if (full_degree_ == 0) return response(axis, 1);
+  const double unit = window_->sources().inverse[axis];
+  // Far from the data a ridge shrinks so much that it has to come after the unit.
+  if (full_degree_ == 0) return response(axis, 1) * unit * shrink_;
   if (degree_ == 0 || !at_query(axis + 1, at_other_)) return kNan;
-  return dot(amounts_.data(), at_other_.data(), amounts_.size());
+  return dot(amounts_.data(), at_other_.data(), amounts_.size()) * unit;
 }
 
-double WindowFit::sensitivity(size_t axis) { return response(axis, 2); }
+double WindowFit::sensitivity(size_t axis) { return response(axis, 2) * shrink_; }
 
 double WindowFit::response(size_t axis, int power) {
-  const double* weights = smoother(0);
+  const double* weights = weigh(at_value_, 1);
   const double* u = window_->u(axis);
   const double* x = window_->x(axis);
   // The weighted residuals add up to 0, so the change may be taken relative to the heaviest point.

@@ -27,7 +27,7 @@ class WindowFit {
 
   /// Takes up a column of y for the three functions below, and returns its fitted value.
   double value(size_t column);
-  /// Per bandwidth; NaN if not identified. At degree 0, the Gaussian fit's derivative.
+  /// Per unit of x; NaN if not identified. At degree 0, the Gaussian fit's derivative.
   double slope(size_t axis);
   /// The Gaussian fit's derivative in log h along an axis.
   double sensitivity(size_t axis);
@@ -37,7 +37,8 @@ class WindowFit {
   /// Writes the orthonormal polynomials' values (target 0) or slopes at the query.
   bool at_query(size_t target, std::vector<double>& out);
   [[nodiscard]] double amplification() const;
-  /// The fit's change as each weight changes in proportion to u^power along an axis.
+  const double* weigh(const std::vector<double>& at, double factor);
+  /// The fit's change, before a ridge shrinks it, as each weight changes by u^power along an axis.
   double response(size_t axis, int power);
   [[nodiscard]] size_t n_basis() const { return Terms::count_up_to(dims_, degree_); }
 

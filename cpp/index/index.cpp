@@ -8,20 +8,32 @@
 
 namespace kernfit {
 
-Index::Index(const double* rows, size_t size, size_t dims, Team& team)
-    : size_(size), dims_(dims), low_(dims, kInfinity), high_(dims, -kInfinity) {
+Index::Index(const double* rows, size_t size, size_t dims, std::shared_ptr<const void> owner,
+             Team& team)
+    : size_(size),
+      dims_(dims),
+      rows_(rows),
+      owner_(std::move(owner)),
+      low_(dims, kInfinity),
+      high_(dims, -kInfinity) {
   if (size == 0 || dims == 0 || size >= kMaxRows) {
     throw std::invalid_argument(
         "the data need a column, a row, and fewer rows than the limit of 2^31");
   }
-  points_ = std::make_shared<Buffer<double>>(size * dims);
+  double* copy = nullptr;
+  if (owner_ == nullptr) {
+    const auto buffer = std::make_shared<Buffer<double>>(size * dims);
+    rows_ = copy = buffer->data();
+    owner_ = buffer;
+  }
   const size_t period = std::lcm(dims, simd::kLanes);
   std::mutex mutex;
   team.for_ranges(size * dims, round_up(1U << 17U, period), 0.7, [&](size_t begin, size_t end) {
     Buffer<double> low(period, kInfinity);
     Buffer<double> high(period, -kInfinity);
-    const bool is_finite = simd::loops().copy_and_bound(
-        rows + begin, end - begin, period, points_->data() + begin, low.data(), high.data());
+    const bool is_finite = simd::loops().copy_and_bound(rows + begin, end - begin, period,
+                                                        copy == nullptr ? nullptr : copy + begin,
+                                                        low.data(), high.data());
     const std::scoped_lock lock(mutex);
     is_finite_ = is_finite_ && is_finite;
     for (size_t k = 0; k < period; k += dims) {

@@ -8,24 +8,27 @@
 
 namespace kernfit {
 
-/// A private copy of the points, by row, and the tree over them once some sum has needed it.
+/// The points, by row, and the tree over them once some sum has needed it.
 /// Safe to use from many threads.
 class Index {
  public:
-  Index(const double* rows, size_t size, size_t dims, Team& team);
+  /// Copies the rows, unless it is given an `owner` that keeps them alive and unchanged.
+  Index(const double* rows, size_t size, size_t dims, std::shared_ptr<const void> owner,
+        Team& team);
 
   /// Shares the points, but not the tree.
   Index(const Index& other)
       : size_(other.size_),
         dims_(other.dims_),
-        points_(other.points_),
+        rows_(other.rows_),
+        owner_(other.owner_),
         low_(other.low_),
         high_(other.high_),
         is_finite_(other.is_finite_) {}
 
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] size_t dims() const { return dims_; }
-  [[nodiscard]] const double* row(size_t i) const { return points_->data() + i * dims_; }
+  [[nodiscard]] const double* row(size_t i) const { return rows_ + i * dims_; }
   [[nodiscard]] const std::vector<double>& low() const { return low_; }
   [[nodiscard]] const std::vector<double>& high() const { return high_; }
   [[nodiscard]] bool is_finite() const { return is_finite_; }
@@ -36,7 +39,8 @@ class Index {
 
  private:
   size_t size_, dims_;
-  std::shared_ptr<Buffer<double>> points_;
+  const double* rows_;
+  std::shared_ptr<const void> owner_;
   std::vector<double> low_, high_;
   bool is_finite_ = true;
 

@@ -20,7 +20,7 @@ inline bool copy_and_bound(const double* in, size_t count, size_t period, double
   for (; i + period <= count; i += period) {
     for (size_t k = 0; k < period; k += Lanes::kSize) {
       const Lanes x = Lanes::load(in + i + k);
-      x.store(out + i + k);
+      if (out != nullptr) x.store(out + i + k);
       min(Lanes::load(low + k), x).store(low + k);
       max(Lanes::load(high + k), x).store(high + k);
       probes = fma(x, 0.0, probes);
@@ -28,7 +28,8 @@ inline bool copy_and_bound(const double* in, size_t count, size_t period, double
   }
   double probe = total(probes);
   for (size_t k = 0; i + k < count; ++k) {
-    const double x = out[i + k] = in[i + k];
+    const double x = in[i + k];
+    if (out != nullptr) out[i + k] = x;
     low[k] = x < low[k] ? x : low[k];
     high[k] = x > high[k] ? x : high[k];
     probe += x * 0;

@@ -174,8 +174,8 @@ struct Loops {
   bool (*solve)(const Solve& solve);
   /// In place, on `count` values rounded up to kLanes.
   void (*log)(double* values, size_t count);
-  /// Copies values and widens low and high, which repeat with `period`, a multiple of kLanes.
-  /// Returns whether all were finite.
+  /// Copies values, if `out` is not null, and widens low and high, which repeat with `period`, a
+  /// multiple of kLanes. Returns whether all were finite.
   bool (*copy_and_bound)(const double* in, size_t count, size_t period, double* out, double* low,
                          double* high);
 };

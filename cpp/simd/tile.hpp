@@ -9,6 +9,9 @@
 namespace kernfit::simd {
 namespace {
 
+/// Up to this many columns, the hottest loops are compiled for each number.
+constexpr size_t kUnrolledDims = 6;
+
 /// For each mask of four points, the places of those that are set, and how many they are.
 struct Compaction {
   std::uint64_t places[16]{};
@@ -26,10 +29,9 @@ constexpr Compaction kCompaction;
 
 /// A bit for each of `count` things whose distance from the queries' box is in reach.
 /// `beyond(i, axis)` is how far those from i lie beyond the box along an axis; negative if within.
-template <class Beyond, class Finish>
-KERNFIT_INLINE std::uint64_t in_reach(const Tile& tile, size_t count, double reach_squared,
-                                      Beyond beyond, Finish finish) {
-  const size_t dims = tile.dims;
+template <class Dims, class Beyond, class Finish>
+KERNFIT_INLINE std::uint64_t in_reach(const Tile& tile, Dims dims, size_t count,
+                                      double reach_squared, Beyond beyond, Finish finish) {
   const bool is_radial = tile.kernel.metric == Metric::euclidean;
   std::uint64_t bits = 0;
   for (size_t i = 0; i < count; i += Lanes::kSize) {
@@ -54,10 +56,11 @@ inline std::uint64_t boxes_in_reach(const Tile& tile, const double* boxes, size_
         max(Lanes::load(lows) - tile.centre[axis], tile.centre[axis] - Lanes::load(lows + stride));
     return fma(gap, tile.inverse[axis], -tile.half_widths[axis]);
   };
-  return in_reach(tile, count, reach_squared, beyond, [](size_t) {});
+  return in_reach(tile, tile.dims, count, reach_squared, beyond, [](size_t) {});
 }
 
-inline void stage(Tile& tile, const Run& run, double reach_squared) {
+template <class Dims>
+void stage_run(Tile& tile, Dims dims, const Run& run, double reach_squared) {
   // Stores through vectors may alias anything, so what the loop reads is copied first.
   const double* coordinates = run.coordinates;
   const size_t stride = run.stride;
@@ -66,7 +69,7 @@ inline void stage(Tile& tile, const Run& run, double reach_squared) {
   const double* inverse = tile.inverse;
   const double* half_widths = tile.half_widths;
   double* local = tile.local + first;
-  double* lengths = local + tile.dims * kStage;
+  double* lengths = local + dims * kStage;
   const double dot_scale = tile.dot_scale;
   Lanes length = Lanes::all(0);
   const auto beyond = [&](size_t i, size_t axis) KERNFIT_LAMBDA_INLINE {
@@ -78,7 +81,7 @@ inline void stage(Tile& tile, const Run& run, double reach_squared) {
     return abs(offset) - half_width;
   };
   const std::uint64_t bits =
-      in_reach(tile, run.count, reach_squared, beyond, [&](size_t i) KERNFIT_LAMBDA_INLINE {
+      in_reach(tile, dims, run.count, reach_squared, beyond, [&](size_t i) KERNFIT_LAMBDA_INLINE {
         (length * dot_scale).store(lengths + i);
         length = Lanes::all(0);
       });
@@ -106,11 +109,16 @@ inline void stage(Tile& tile, const Run& run, double reach_squared) {
   tile.n_staged = first + run.count;
 }
 
+inline void stage(Tile& tile, const Run& run, double reach_squared) {
+  with_small_constant<kUnrolledDims>(tile.dims,
+                                     [&](auto dims) { stage_run(tile, dims, run, reach_squared); });
+}
+
 /// Calls `take(k, point, weights)` for the k-th live point, with the kernel's argument found as a
 /// dot product. Two points go together, to share the loads of the queries.
-template <class Profile, class Take>
-KERNFIT_INLINE void by_dot_products(const Tile& tile, size_t lane, Profile profile, Take take) {
-  const size_t dims = tile.dims;
+template <class Dims, class Profile, class Take>
+KERNFIT_INLINE void by_dot_products(const Tile& tile, Dims dims, size_t lane, Profile profile,
+                                    Take take) {
   const size_t n_live = tile.n_live;
   const double* queries = tile.dot_queries + lane;
   const double* local = tile.local;
@@ -148,12 +156,12 @@ KERNFIT_INLINE void with_dot_profile(const Tile& tile, Body body) {
 }
 
 /// Sums of order 0 in a column or two, without storing a weight.
-template <size_t Columns, class Profile>
-void sum_in_registers(const Tile& tile, size_t lane, Profile profile) {
+template <size_t Columns, class Dims, class Profile>
+void sum_in_registers(const Tile& tile, Dims dims, size_t lane, Profile profile) {
   Lanes sums[Columns];
   unrolled<Columns>([&](size_t c) KERNFIT_LAMBDA_INLINE { sums[c] = Lanes::all(0); });
   const double* values = tile.values;
-  by_dot_products(tile, lane, profile,
+  by_dot_products(tile, dims, lane, profile,
                   [&](size_t, size_t point, const Lanes& weights) KERNFIT_LAMBDA_INLINE {
                     unrolled<Columns>([&](size_t c) KERNFIT_LAMBDA_INLINE {
                       sums[c] = fma(weights, values[c * kStage + point], sums[c]);
@@ -264,7 +272,7 @@ inline void flush_through_weights(const Tile& tile) {
       weigh_by_differences(tile, lane, weights);
     } else {
       with_dot_profile(tile, [&](auto profile) {
-        by_dot_products(tile, lane, profile,
+        by_dot_products(tile, tile.dims, lane, profile,
                         [&](size_t k, size_t, const Lanes& weight)
                             KERNFIT_LAMBDA_INLINE { weight.store(weights + k * Lanes::kSize); });
       });
@@ -281,10 +289,12 @@ inline void flush(Tile& tile) {
   if (tile.dot_queries != nullptr && tile.n_terms == 1 && tile.columns <= 2 &&
       tile.n_levelled == 0 && tile.own_positions == nullptr) {
     with_dot_profile(tile, [&](auto profile) {
-      for (size_t lane = 0; lane < tile.n_queries; lane += Lanes::kSize) {
-        if (tile.columns == 1) sum_in_registers<1>(tile, lane, profile);
-        if (tile.columns == 2) sum_in_registers<2>(tile, lane, profile);
-      }
+      with_small_constant<kUnrolledDims>(tile.dims, [&](auto dims) {
+        for (size_t lane = 0; lane < tile.n_queries; lane += Lanes::kSize) {
+          if (tile.columns == 1) sum_in_registers<1>(tile, dims, lane, profile);
+          if (tile.columns == 2) sum_in_registers<2>(tile, dims, lane, profile);
+        }
+      });
     });
   } else {
     flush_through_weights(tile);

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "base/tuning.hpp"
 #include "engines/grid.hpp"
 #include "engines/sweep.hpp"
 #include "engines/tree_engine.hpp"
@@ -10,14 +11,6 @@
 
 namespace kernfit {
 namespace {
-
-/// A plan that will be reused builds for at least this many queries.
-constexpr size_t kExpectedQueries = 2000;
-/// Below this many pairs, weighing the engines would take longer than any of them.
-constexpr double kTinyPairs = 3e4;
-/// Below this many points, a tree over all of them costs no more than picking some out.
-constexpr size_t kSmallTree = 20'000;
-constexpr size_t kFewQueries = 100;
 
 std::atomic<int> forced_engine = -1;
 std::atomic<Engine> latest_engine = Engine::tree;
@@ -62,9 +55,8 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
   const bool may_sweep = !is_stretched && sweep_supports(sources_);
   const bool may_transform = !is_stretched && gauss::Transform::supports(sources_, request_);
   const bool may_grid = !is_stretched && grid_supports(sources_, queries);
-  const size_t count = is_reused_
-                           ? std::max(queries.size, std::min(kExpectedQueries, sources_.size()))
-                           : queries.size;
+  const bool invests = is_reused_ && sources_.size() > tuning::kSmallTree;
+  const size_t count = std::max(queries.size, invests ? tuning::kExpectedQueries : 0);
 
   if (const int forced = forced_engine; forced >= 0) {
     const auto engine = static_cast<Engine>(forced);
@@ -80,7 +72,8 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
   const gauss::Transform* transform = transform_.peek();
   if (transform != nullptr && (points_.peek() == nullptr || transform->query_cost() < 500))
     return Engine::gauss_transform;
-  if (!(may_sweep || may_transform || may_grid) || real(count) * real(sources_.size()) < kTinyPairs)
+  if (!(may_sweep || may_transform || may_grid) ||
+      real(count) * real(sources_.size()) < tuning::kTinyPairs)
     return Engine::tree;
 
   double setup = 0;
@@ -134,8 +127,8 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
   switch (engine) {
     case Engine::tree:
       // A few queries, once, need only the points near them.
-      if (!is_reused_ && queries.size <= kFewQueries && sources_.size() > kSmallTree &&
-          !sources_.index->has_tree(sources_.bandwidth)) {
+      if (!is_reused_ && queries.size <= tuning::kFewQueries &&
+          sources_.size() > tuning::kSmallTree && !sources_.index->has_tree(sources_.bandwidth)) {
         return finish(queries, all_of(queries), consumer, true, team);
       }
       missed =
@@ -183,7 +176,7 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
       ids = sum_directly(points, omitted, queries, ids, consumer, team);
   };
   const size_t size = sources_.size();
-  if (!ids.empty() && size > kSmallTree && ids.size() < size / 2 && sources_.dims() <= 3 &&
+  if (!ids.empty() && size > tuning::kSmallTree && ids.size() < size / 2 && sources_.dims() <= 3 &&
       sources_.is_stationary() && queries.stretch_squared.empty() && points_.peek() == nullptr) {
     // Picking out neighbours takes a pass over the points, so it is done once; a later call that
     // needs others builds the whole tree, after which no call takes O(n).

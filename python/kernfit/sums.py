@@ -18,14 +18,16 @@ class KernelIndex:
     Parameters
     ----------
     points : array-like of shape (n,) or (n, d)
-        They are copied, so changing them afterwards changes nothing here.
+    copy : bool
+        By default the points are copied, so changing them afterwards changes nothing here. False
+        saves that time and memory, and they must then stay as they are.
     n_threads : int, optional
         The default for `sums`: every core that the process may use.
     """
 
-    def __init__(self, points: Any, *, n_threads: int | None = None) -> None:
+    def __init__(self, points: Any, *, copy: bool = True, n_threads: int | None = None) -> None:
         matrix = _checks.as_matrix(points, "points", check_finite=False)
-        self._sample = Sample(matrix, n_threads=n_threads, name="points")
+        self._sample = Sample(matrix, n_threads=n_threads, name="points", copy=bool(copy))
         self._unit_sums: tuple[object, Sums] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -115,7 +117,8 @@ def kernel_sums(
         on_dask = import_module("kernfit.dask").kernel_sums
         result = on_dask(points, queries, values, n_threads=n_threads, **options)
     else:
-        result = KernelIndex(points, n_threads=n_threads).sums(queries, values, **options)
+        index = KernelIndex(points, copy=False, n_threads=n_threads)
+        result = index.sums(queries, values, **options)
     return result
 
 
@@ -156,7 +159,7 @@ def partial_out(
         NaN, with one warning, in rows whose window is empty.
     """
     points = _checks.as_matrix(Z, "Z", check_finite=False)
-    sample = Sample(points, n_threads=n_threads, name="Z")
+    sample = Sample(points, n_threads=n_threads, name="Z", copy=False)
     columns, trailing = _as_values(values, sample.n)
     ridge = _checks.as_number(ridge, "ridge")
     degree = _checks.as_degree(degree, ridge)

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/tuning.hpp"
 #include "simd/dispatch.hpp"
 
 namespace kernfit::gauss {
@@ -13,7 +14,6 @@ using simd::kStage;
 /// A tile has 2^12 cells.
 constexpr size_t kTileBits = 12;
 constexpr size_t kTileCells = size_t{1} << kTileBits;
-constexpr size_t kRowsPerItem = 8192;
 
 }  // namespace
 
@@ -136,8 +136,8 @@ void Tiling::order_by_tile(const CellBox& box, const Queries& rows, std::vector<
       total += std::exchange(places[chunk * n_tiles + tile], static_cast<Row>(total));
     const Extent corner{tile / (tiles[1] * tiles[2]) << bits, tile / tiles[2] % tiles[1] << bits,
                         tile % tiles[2] << bits};
-    for (size_t begin = start; begin < total; begin += kRowsPerItem)
-      items_.push_back({begin, std::min(begin + kRowsPerItem, total), corner});
+    for (size_t begin = start; begin < total; begin += tuning::kRowsPerItem)
+      items_.push_back({begin, std::min(begin + tuning::kRowsPerItem, total), corner});
   }
   // Items end in turn, so neighbours of like size keep threads from waiting for each other.
   std::ranges::stable_sort(items_, std::greater{},

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/tuning.hpp"
 #include "engines/gauss/line_filter.hpp"
 #include "simd/dispatch.hpp"
 
@@ -11,9 +12,6 @@ namespace {
 
 using simd::kCellPowers;
 using simd::kStage;
-
-/// Lattices of up to this many doubles stay in cache, so their rows need no ordering.
-constexpr size_t kCachedSize = 300'000;
 
 }  // namespace
 
@@ -92,7 +90,7 @@ Bound::Seen Lattice::spread(Team& team) {
       {points.size / 16, static_cast<size_t>(10 * real(nodes_.size()) / cost_each), size_t{2048}});
   // Weights have no sign, so in one column their power 0 is their mass already.
   const bool has_mass_in_powers = dims_ == 1 && sources_.leads_with_weights;
-  const Tiling tiling(box_, points, {}, dims_ > 1 && nodes_.size() > kCachedSize, grain,
+  const Tiling tiling(box_, points, {}, dims_ > 1 && nodes_.size() > tuning::kCachedSize, grain,
                       seen.outside, team);
 
   team.run(tiling.items().size(), real(points.size) * cost_each, [&](Items& items) {
@@ -155,7 +153,7 @@ std::vector<Row> Lattice::answer(const Queries& queries, std::span<const Row> id
   const size_t rows = request_.terms.first_row(columns_);
   const double cost_each =
       real(rows) * (dims_ == 1 ? 4 : 0.1 * std::pow(real(design_.shape().width), real(dims_)));
-  const bool by_tiles = dims_ > 1 && nodes_.size() > kCachedSize && queries.axes.empty() &&
+  const bool by_tiles = dims_ > 1 && nodes_.size() > tuning::kCachedSize && queries.axes.empty() &&
                         200 * count > box_.n_cells();
   std::vector<Row> outside;
   const size_t grain = round_up(static_cast<size_t>(1e5 / cost_each) + 1, kStage);

@@ -1,6 +1,6 @@
 """What a kernel sum is made of: the observations, the window and the queries."""
 
-import copy
+from copy import copy as shallow_copy
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,7 +17,8 @@ class Sample:
 
     `points` is (n, d) with n >= 1; d may be 0 when every column is categorical. `codes` is (n, k),
     the level numbers of the categorical columns. The copy checks that the points are finite and
-    finds their range in the same pass, so callers need not. Not picklable: store the arrays.
+    finds their range in the same pass, so callers need not. Without `copy` the points are borrowed
+    and must not change. Not picklable: store the arrays.
     """
 
     def __init__(
@@ -27,12 +28,13 @@ class Sample:
         *,
         n_threads: int | None = None,
         name: str = "X",
+        copy: bool = True,
     ) -> None:
         self.n, self.d = points.shape
         if self.n == 0:
             raise ValueError(f"{name} has no rows; pass at least one observation")
         self.threads = thread_request(n_threads)
-        self.index = _core.Index(with_a_column(points), self.threads)
+        self.index = _core.Index(with_a_column(points), self.threads, copy)
         if not self.index.finite:
             require_finite(points, name)
         has_codes = codes is not None and codes.shape[1] > 0
@@ -41,7 +43,7 @@ class Sample:
 
     @property
     def points(self) -> Floats:
-        """The private copy, read-only."""
+        """The points, read-only."""
         return self.index.points[:, : self.d]
 
     @property
@@ -64,13 +66,13 @@ class Sample:
 
     def with_threads(self, n_threads: int | None) -> "Sample":
         """The same observations and indexes, for another number of threads."""
-        other = copy.copy(self)
+        other = shallow_copy(self)
         other.threads = thread_request(n_threads)
         return other
 
     def without_indexes(self) -> "Sample":
         """The same observations, as if just copied. Results then depend on no earlier search."""
-        other = copy.copy(self)
+        other = shallow_copy(self)
         other.index = self.index.without_trees()
         return other
 

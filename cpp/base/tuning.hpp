@@ -1,0 +1,46 @@
+#pragma once
+
+/// Constants that change speed and no result's accuracy, each with the benchmark that shows it.
+/// The engines' costs in nanoseconds are in sum/cost.cpp and engines/gauss/layout.cpp.
+
+#include <cstddef>
+
+namespace kernfit::tuning {
+
+using std::size_t;
+
+/// Nanoseconds of work that pay for waking a thread (rows: tiny, gauss-1d-grid).
+inline constexpr double kCostPerThread = 60e3;
+
+// The plan (bench.plan).
+/// A large plan that will be reused builds for at least this many queries (rows: one-query).
+inline constexpr size_t kExpectedQueries = 2000;
+/// Below this many pairs, weighing the engines would take longer than any of them.
+inline constexpr double kTinyPairs = 3e4;
+/// Below this many points, a tree over all of them costs no more than picking some out.
+inline constexpr size_t kSmallTree = 20'000;
+/// Up to this many queries, asked once, index only the points near them.
+inline constexpr size_t kFewQueries = 100;
+
+// The tree.
+/// A block wider than its reach is halved if it would meet more nodes than this (rows: epa-5d).
+inline constexpr size_t kCrowd = 12;
+/// A block is wide from this squared radius, in bandwidths (rows: epa-2d-wide, epa-3d).
+inline constexpr double kWideBlock = 0.02;
+
+// The sweep (rows: epa-1d).
+/// The most bandwidths that a chunk of queries spans.
+inline constexpr double kChunkWidth = 0.5;
+/// A chunk ends before its windows differ by more points than this on one side.
+inline constexpr size_t kEdge = 2048;
+
+/// Bins that lead to each cell of a grid's axis (rows: epa-1d-grid).
+inline constexpr size_t kBinsPerCell = 2;
+
+// The Gauss transform (rows: gauss-2d, gauss-3d).
+/// Lattices of up to this many doubles stay in cache, so their rows need no ordering.
+inline constexpr size_t kCachedSize = 300'000;
+/// The most rows of one tile that a thread takes at a time.
+inline constexpr size_t kRowsPerItem = 8192;
+
+}  // namespace kernfit::tuning
