@@ -219,14 +219,29 @@ def test_an_outlier_in_a_row_left_out_changes_nothing(lengths, options, weight):
         model.fit(cut(X, *lengths), y, w)
 
 
-def test_queries_that_go_in_runs_give_the_same_fit(monkeypatch):
-    monkeypatch.setattr(pairs, "QUERIES_AT_ONCE", 7)
+def test_queries_that_go_in_pieces_and_runs_give_the_same_fit(monkeypatch):
+    monkeypatch.setattr(pairs, "RUN_QUERIES", 3)
+    monkeypatch.setattr(pairs, "RESULT_SIZE", 10)
     x, y, queries = sorted_points(120, 1).clip(-2, 2), normal(120, seed=1), normal(90, seed=2) / 2
     options = {"bandwidth": 0.5, "kernel": "biweight", "degree": 1}
     model = KernelRegression(**options).fit(da.from_array(x, 20), y)
     assert_allclose(model.predict(queries), reference.regression(x, y, queries, **options), 1e-7)
     expected = reference.regression(x, y, leave_one_out=True, **options)
     assert_allclose(model.leave_one_out().compute(), expected, rtol=1e-7)
+    values, window = normal(120, 3), {"bandwidth": 0.3}
+    sums = kernfit.kernel_sums(da.from_array(x, 20), queries, values, **window)
+    assert_allclose(sums, reference.kernel_sums(x, queries, values, **window), atol=1e-8)
+
+
+@pytest.mark.parametrize("estimator", [KernelRegression(degree=1), PartiallyLinear(0)], ids=str)
+def test_selectors_leave_clusters_out_as_in_memory(estimator):
+    cluster = np.arange(400) // 8
+    z, x = normal(50)[cluster].clip(-1.5, 1.5), normal(400, seed=1)
+    y = np.sin(z) + normal(50, seed=2)[cluster] + 0.3 * normal(400, seed=3)
+    X = np.c_[z, x] if isinstance(estimator, PartiallyLinear) else z[:, None]
+    expected = estimator.fit(X, y, cluster=cluster).bandwidth_
+    assert expected[0] > 0.2  # a search that leaves single rows out follows the clusters' shocks
+    assert_allclose(estimator.fit(cut(X, 150), y, cluster=cluster).bandwidth_, expected, 1e-6)
 
 
 def test_series_as_the_only_column():

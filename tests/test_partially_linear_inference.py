@@ -1,5 +1,7 @@
 """The interval for g, the polynomial test, and short runs of the Monte Carlo studies."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -85,6 +87,30 @@ def test_draws_in_several_batches_give_the_same_verdict(monkeypatch):
     whole = model.polynomial_test()
     monkeypatch.setattr(specification, "BATCH_SIZE", 1000)
     assert model.polynomial_test().pvalue == whole.pvalue
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_with_few_clusters_the_pvalue_is_that_of_all_sign_flips(weighted):
+    X, y, _, _ = draw("weak g", 120)
+    cluster, w = np.arange(120) % 6, np.arange(120) % 5.0 if weighted else np.ones(120)
+    design = np.c_[X, np.ones(120)]
+    annihilator = np.eye(120) - design @ np.linalg.solve(design.T * w @ design, design.T * w)
+    signs = np.array(list(itertools.product([1, -1], repeat=6))).T
+    e = annihilator @ (signs[cluster] * (annihilator @ y)[:, None])
+    smooth = reference.regression(X[:, 0], e, X[:, 0], bandwidth=0.1, sample_weight=w)
+    statistics = w @ smooth**2 / (w @ e**2)
+    exact = np.mean(statistics >= statistics[0] * (1 - 1e-9))
+    test = PartiallyLinear(0, 0.1).fit(X, y, w, cluster).polynomial_test(draws=100_000)
+    assert 0.05 < exact < 0.95
+    assert test.pvalue == pytest.approx(exact, abs=0.006)
+
+
+def test_on_many_rows_a_bend_in_a_sparse_tail_is_found():
+    rng = np.random.default_rng(0)
+    z, x, noise = rng.normal(size=(3, 100_000))
+    model = PartiallyLinear(0, 0.2, degree=0)
+    assert model.fit(np.c_[z, x], x + z + noise).polynomial_test().pvalue > 0.05
+    assert model.fit(np.c_[z, x], x + z + noise + 2 * (z > 3.2)).polynomial_test().pvalue < 0.01
 
 
 def test_the_null_model_has_cross_terms_and_an_intercept_per_level():

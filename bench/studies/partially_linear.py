@@ -6,12 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
+from statsmodels.regression.linear_model import OLS
 
 from bench.studies.common import fitted_slope, generators, print_table, save_figure
 from kernfit import KernfitWarning, PartiallyLinear
 
 DESIGNS = ("uniform", "skewed", "clustered", "ten large", "weak g")
 COVERAGE_DRAWS = {300: 600, 1000: 250, 5000: 250}
+# Where beta is hardest to cover, the draws are multiplied by this.
+MORE_DRAWS = {("skewed", 1000): 4}
+TEST_SIZES = {"uniform": (300, 1000), "skewed": (300, 1000, 30_000), "clustered": (300, 1000)}
+# The sines have these heights at 1,000 rows, and shrink as the root of n beyond that.
+BUMPS = (0.15, 0.3)
 TEST_DRAWS = 1000
 POWER_DRAWS = 100
 BOOTSTRAP_DRAWS = 99
@@ -36,6 +42,12 @@ def true_g(design: str, z: np.ndarray) -> np.ndarray:
     return 0.2 * z**2 if design == "weak g" else 1 + np.sin(2 * np.pi * z)
 
 
+def true_x(design: str, z: np.ndarray, k: int) -> np.ndarray:
+    """The means of k regressors given z."""
+    sines = np.sin(np.pi * np.outer(z, 2 + np.arange(k) % 3) + np.arange(k))
+    return 3 * sines if design == "weak g" else sines
+
+
 def simulate(design: str, n: int, rng: np.random.Generator) -> Draw:
     """Data whose noise grows with z and with the part of the first regressor that z leaves."""
     k = 10 if design == "ten large" else 2
@@ -45,8 +57,7 @@ def simulate(design: str, n: int, rng: np.random.Generator) -> Draw:
         cluster = np.arange(n) // CLUSTER_SIZE
         own = (own + rng.normal(size=(n, k))[cluster]) / np.sqrt(2)
         noise = (noise + rng.normal(size=n)[cluster]) / np.sqrt(2)
-    x = np.sin(np.pi * np.outer(z, 2 + np.arange(k) % 3) + np.arange(k))
-    x = 3 * x + 0.5 * own if design == "weak g" else x + own
+    x = true_x(design, z, k) + (0.5 * own if design == "weak g" else own)
     beta = np.linspace(5.0, 14.0, k) if design == "ten large" else np.array([1.0, -0.5])
     noise *= (0.5 + np.minimum(z, 1)) * (0.4 + 0.3 * np.abs(own[:, 0]))
     return Draw(np.column_stack([z, x]), x @ beta + true_g(design, z) + noise, beta, cluster)
@@ -72,6 +83,23 @@ def coverage(design: str, n: int, draws: float) -> tuple[np.ndarray, np.ndarray]
             interval = model.interval(G_POINTS)  # a NaN interval counts as a miss
         g_hits.append((interval.lower <= truth) & (truth <= interval.upper))
     return np.array(beta_hits), np.array(g_hits)
+
+
+def oracle_coverage(design: str, n: int, draws: float) -> float:
+    """The first coefficient's coverage in the draws of `coverage`, if nothing needs smoothing.
+
+    This is least squares with the true curves taken off, so its distance from 95% is mostly chance.
+    """
+    hits = []
+    for rng in generators(draws, "partially linear", design, n):
+        X, y, beta, cluster = simulate(design, n, rng)
+        z, x = X[:, 0], X[:, 1:]
+        unexplained, noise = x - true_x(design, z, len(beta)), y - x @ beta - true_g(design, z)
+        errors = {"cov_type": "HC1"}
+        if cluster is not None:
+            errors = {"cov_type": "cluster", "cov_kwds": {"groups": cluster}}
+        hits.append(OLS(noise, unexplained).fit(use_t=True, **errors).pvalues[0] > 0.05)
+    return float(np.mean(hits))
 
 
 def rejection_rate(design: str, n: int, bump: float, draws: float) -> float:
@@ -116,16 +144,18 @@ def _percent(share: float) -> str:
 def _coverage_rows(scale: float) -> Iterator[list[object]]:
     for design in DESIGNS:
         for n, draws in COVERAGE_DRAWS.items():
-            beta, g = coverage(design, n, draws * scale)
-            shares = (beta.mean(), beta[:, 0].mean(), g.mean(), g.mean(axis=0).min())
+            beta, g = coverage(design, n, draws * MORE_DRAWS.get((design, n), 1) * scale)
+            first = beta[:, 0].mean(), oracle_coverage(design, n, len(beta))
+            shares = (beta.mean(), *first, g.mean(), g.mean(axis=0).min())
             yield [design, n, len(beta), *map(_percent, shares)]
 
 
 def _test_rows(scale: float) -> Iterator[list[object]]:
-    for design in DESIGNS[:3]:
-        for n in (300, 1000):
+    for design, sizes in TEST_SIZES.items():
+        for n in sizes:
             size = rejection_rate(design, n, 0.0, TEST_DRAWS * scale)
-            power = [rejection_rate(design, n, bump, POWER_DRAWS * scale) for bump in (0.15, 0.3)]
+            bumps = (bump * min(1, (1000 / n) ** 0.5) for bump in BUMPS)
+            power = [rejection_rate(design, n, bump, POWER_DRAWS * scale) for bump in bumps]
             yield [design, n, *map(_percent, (size, *power))]
 
 
@@ -148,8 +178,17 @@ def _rates(scale: float) -> None:
 
 def run(scale: float = 1.0) -> None:
     """Print the three tables and draw the figure; `scale` multiplies the numbers of draws."""
-    header = ["Design", "n", "Draws", "beta, all", "beta, first", "g, mean", "g, worst point"]
+    header = [
+        "Design",
+        "n",
+        "Draws",
+        "beta, all",
+        "beta, first",
+        "Oracle",
+        "g, mean",
+        "g, worst point",
+    ]
     print_table("Coverage of 95% intervals", header, _coverage_rows(scale))
-    header = ["Design", "n", "Size", "Power, sine of 0.15", "Power, sine of 0.3"]
+    header = ["Design", "n", "Size", "Power, small sine", "Power, large sine"]
     print_table("The test of a linear g at 5%", header, _test_rows(scale))
     _rates(scale)

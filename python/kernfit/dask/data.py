@@ -145,6 +145,7 @@ class Asked(NamedTuple):
     own: bool = False
     """Whether part i is block i."""
     leave_out: bool = False
+    is_grid: bool = False
 
     @classmethod
     def read(
@@ -161,7 +162,8 @@ class Asked(NamedTuple):
             rows = Partitions.of(X, name)
             return cls([task(_part, part, **options) for part in rows.parts], rows.lengths, None)
         part = _part(X, layout, lambdas, name, columns)
-        return cls([constant(part)], [part.size], X.shape if isinstance(X, Grid) else (part.size,))
+        shape = X.shape if isinstance(X, Grid) else (part.size,)
+        return cls([constant(part)], [part.size], shape, is_grid=isinstance(part.queries, Grid))
 
     @property
     def filled(self) -> list[int]:

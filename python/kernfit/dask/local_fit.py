@@ -56,15 +56,12 @@ class DaskSmoother:
         d = len(self.window.bandwidth)
         degree = self.degree if d else 0
         rtol = max(self.rtol * (MOMENT_MARGIN if degree else 0.5), MIN_RTOL)
-        summand = moments.summand(d, self.columns, degree, rtol)
-        # The points that are skipped weigh more in the high moments than in the mass.
-        totals = add_up(self.data, asked, self.window, summand, math.log(rtol) - 10 * degree)
-        settings = moments.Settings(
-            d, len(self.columns), self.degree, self.ridge, self.trim, heaviest
-        )
         gain = 4 * self.rtol / rtol
-        solved = [task(moments.solve, m, settings=settings, max_gain=gain) for m in totals.values()]
-        fits = dict(zip(totals, persist(solved), strict=True))
+        settings = moments.Settings(d, self.degree, self.ridge, self.trim, heaviest, gain)
+        summand = moments.summand(self.columns, settings, rtol)
+        # The points that are skipped weigh more in the high moments than in the mass.
+        solved = add_up(self.data, asked, self.window, summand, math.log(rtol) - 10 * degree)
+        fits = dict(zip(solved, persist(list(solved.values())), strict=True))
         for depth in DEPTHS if degree else ():
             fits |= self._refit(asked, fits, depth)
         return fits

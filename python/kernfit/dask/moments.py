@@ -4,7 +4,7 @@ A query's row holds the log of its mass, then the window's means of u^a, of u^a 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -34,27 +34,29 @@ class Fitted(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """What `solve` must know of a smoother."""
+    """What turns moments into a fit."""
 
     d: int
-    n_columns: int
     degree: int
     ridge: float
     trim: float | None
     heaviest: float | None
     """The largest weight, if windows that may extrapolate are to count as doubtful."""
+    max_gain: float
+    """A fit that magnifies the moments' errors more than this is doubtful."""
 
 
-def summand(d: int, columns: Ints, degree: int, rtol: float) -> Summand:
-    """The moments of these columns of the blocks' values, in d continuous columns."""
+def summand(columns: Ints, settings: Settings, rtol: float) -> Summand:
+    """What gives a `Fitted` for these columns of the blocks' values, from moments within `rtol`."""
+    d, degree = settings.d, settings.degree if settings.d else 0
     width = math.comb(d + 2 * degree, d) + (math.comb(d + degree, d) + (degree > 0)) * len(columns)
     build = partial(_build, columns=columns, degree=degree, rtol=rtol)
-    return Summand(build, _merge, np.append(-np.inf, np.zeros(width)))
+    solve = partial(_solve, c=len(columns), settings=settings)
+    return Summand(build, _merge, np.append(-np.inf, np.zeros(width)), solve, _join)
 
 
-def solve(moments: Floats, settings: Settings, max_gain: float) -> Fitted:
-    """The fit, which is doubtful where it magnifies the moments' errors more than `max_gain`."""
-    d, c, degree, ridge, trim, heaviest = settings
+def _solve(moments: Floats, c: int, settings: Settings) -> Fitted:
+    d, degree, ridge, trim, heaviest, max_gain = settings
     m, log_mass = len(moments), moments[:, 0].copy()
     doubtful = np.zeros(m, dtype=bool)
     with np.errstate(divide="ignore", over="ignore"):
@@ -114,6 +116,10 @@ def _merge(first: Floats, second: Floats) -> Floats:
     a, b = np.exp(first[:, :1] - top), np.exp(second[:, :1] - top)
     means = (a * first[:, 1:] + b * second[:, 1:]) / np.maximum(a + b, 1.0)
     return np.hstack([np.logaddexp(first[:, :1], second[:, :1]), means])
+
+
+def _join(fits: Sequence[Fitted]) -> Fitted:
+    return Fitted._make(map(np.concatenate, zip(*fits, strict=True)))
 
 
 def _polynomial(means: Floats, d: int, c: int, degree: int) -> tuple[Floats, Floats, Floats]:

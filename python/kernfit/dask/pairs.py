@@ -7,7 +7,7 @@ and the reach is the distance beyond which all the data together stay under `rto
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,11 @@ from kernfit.dask.data import Asked, Block, Data, Part, box_of
 from kernfit.dask.partitions import FAN_IN, Task, combined, compute, constant, task
 from kernfit.grid import Grid
 
-# Wide rows are worked out for this many queries at a time, which bounds the temporaries.
-QUERIES_AT_ONCE = 2**14
+# A task's result holds at most this many numbers, or as many as a block if that is more.
+RESULT_SIZE = 2**20
+# A task meets a block in runs of queries, which bounds its temporaries. Some engines pass over the
+# block for each run, so a run has at least this many queries, and this share of the block's rows.
+RUN_QUERIES, RUN_SHARE = 2**13, 1 / 16
 
 
 class Summand(NamedTuple):
@@ -31,12 +34,16 @@ class Summand(NamedTuple):
     add: Callable[[Floats, Floats], Floats]
     zero: Floats
     """The row of a query that no observation reaches."""
+    finish: Callable[[Floats], Any] = np.asarray
+    """Turns the totals of some queries into their result."""
+    join: Callable[[Any], Any] = np.concatenate
+    """Makes one result of a sequence of them."""
 
 
 def add_up(
     data: Data, asked: Asked, window: Window, summand: Summand, log_tolerance: float
 ) -> dict[int, Task]:
-    """The total over blocks for each filled part. A pass over the queries finds what they reach.
+    """The finished total for each filled part. A pass over the queries finds what they reach.
 
     What is skipped is at most exp(log_tolerance) of each query's absolute sums.
     """
@@ -48,30 +55,10 @@ def add_up(
             for i in asked.filled
         ]
     )
-    totals = {}
-    for i, (box, reach) in zip(asked.filled, surroundings, strict=True):
-        distances = reach * window.bandwidth
-        near = in_reach(data, box, distances)
-        # Several results wait to be added. If they outweigh the blocks, hold those instead.
-        size = asked.lengths[i] * len(summand.zero)
-        step = FAN_IN if all(data.block_size(j) <= size for j in near) else 1
-        terms = [
-            task(
-                _over_blocks,
-                asked.parts[i],
-                *(data.blocks[j] for j in group),
-                regions=[widened(data.extents[j].box, distances) for j in group],
-                own=[
-                    Own(leave_out=asked.leave_out) if asked.own and i == j else None for j in group
-                ],
-                summand=summand,
-                window=window,
-                n_threads=data.n_threads,
-            )
-            for group in (near[start : start + step] for start in range(0, len(near) or 1, step))
-        ]
-        totals[i] = combined(terms, summand.add)
-    return totals
+    return {
+        i: _part_total(data, asked, i, window, summand, box, reach * window.bandwidth)
+        for i, (box, reach) in zip(asked.filled, surroundings, strict=True)
+    }
 
 
 def in_reach(data: Data, box: Floats, distances: Floats) -> list[int]:
@@ -110,27 +97,72 @@ def _surroundings(
     for half in range(halves):
         some = witnesses.take(np.arange(half, len(witnesses.points), halves))
         sample = Sample(some.points, some.codes, n_threads=1)
-        sizes = np.ascontiguousarray(some.sizes()[:, used])
-        sums = Sums(sample, window, sizes, log_factor=-log_peak(window), rtol=0.1)
-        least = min(least, (sums.log_at(part.queries) - np.log(totals[used])).min())
+        shares = np.ascontiguousarray(some.sizes()[:, used] / totals[used])
+        sums = Sums(sample, window, shares, log_factor=-log_peak(window), rtol=0.1)
+        scaled, log_scale = sums.moments(part.queries)
+        with np.errstate(divide="ignore"):
+            least = min(least, (np.log(scaled.min(axis=(1, 2)).clip(0)) + log_scale).min())
     return box, float(reach_of(window.kernel, 1 - least - log_tolerance))
+
+
+def _part_total(
+    data: Data,
+    asked: Asked,
+    i: int,
+    window: Window,
+    summand: Summand,
+    box: Floats,
+    distances: Floats,
+) -> Task:
+    """The result for part i, whose queries lie in `box` and reach these distances."""
+    near, m = in_reach(data, box, distances), asked.lengths[i]
+    size, largest = m * len(summand.zero), max(map(data.block_size, near), default=0)
+    # Several results wait to be added. If they outweigh the blocks, a task holds those instead.
+    step = FAN_IN if size >= largest else 1
+    groups = [near[start : start + step] for start in range(0, len(near) or 1, step)]
+    own = {i: Own(leave_out=asked.leave_out)} if asked.own else {}
+    # The engines need a grid whole, and gain nothing from the cutting of one column.
+    is_whole = asked.is_grid or len(summand.zero) == 1
+    n_pieces = 1 if is_whole else math.ceil(size / max(RESULT_SIZE, largest))
+    results = []
+    for rows in _runs(m, math.ceil(m / n_pieces)):
+        terms = [
+            task(
+                _over_blocks,
+                asked.parts[i],
+                *(data.blocks[j] for j in group),
+                rows=rows,
+                regions=[widened(data.extents[j].box, distances) for j in group],
+                own=[own.get(j) for j in group],
+                summand=summand,
+                window=window,
+                n_threads=data.n_threads,
+            )
+            for group in groups
+        ]
+        results.append(task(_finish, combined(terms, summand.add), summand=summand))
+    return results[0] if n_pieces == 1 else task(_join, *results, summand=summand)
 
 
 def _over_blocks(
     part: Part,
     *blocks: Block,
+    rows: slice,
     regions: list[Floats],
     own: list[Own | None],
     summand: Summand,
     window: Window,
     n_threads: int | None,
 ) -> Floats:
-    """The total over some blocks, each of which reaches the queries in its region."""
+    """The total over some blocks, each of which reaches those of `rows` in its region."""
     window = window._replace(level_weights=part.tables or window.level_weights)
-    total = np.tile(summand.zero, (part.size, 1))
+    total = np.tile(summand.zero, (rows.stop - rows.start, 1))
     for block, region, itself in zip(blocks, regions, own, strict=True):
         sample = Sample(block.points, block.codes, n_threads=n_threads)
-        _add_pair(total, summand, sample, window, block, *restrict(itself or part.queries, region))
+        queries = itself or part.queries
+        if len(total) < part.size:
+            queries = subset(queries, np.r_[rows])
+        _add_pair(total, summand, sample, window, block, *restrict(queries, region))
     return total
 
 
@@ -148,10 +180,23 @@ def _add_pair(
     if m == 0:
         return
     at = summand.build(sample, window, block)
-    if isinstance(queries, Grid) or total.shape[1] == 1 or m <= QUERIES_AT_ONCE:
+    step = max(RUN_QUERIES, int(RUN_SHARE * sample.n))
+    if isinstance(queries, Grid) or total.shape[1] == 1 or m <= step:
         total[near] = summand.add(total[near], at(queries))
         return
-    places = np.arange(len(total))[near]
-    for some in np.array_split(np.arange(m), math.ceil(m / QUERIES_AT_ONCE)):
-        rows = places[some]
-        total[rows] = summand.add(total[rows], at(subset(queries, some)))
+    places = None if isinstance(near, slice) else np.flatnonzero(near)
+    for run in _runs(m, step):
+        rows = run if places is None else places[run]
+        total[rows] = summand.add(total[rows], at(subset(queries, np.r_[run])))
+
+
+def _runs(n: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, n)) for start in range(0, n, step)]
+
+
+def _finish(total: Floats, summand: Summand) -> Any:
+    return summand.finish(total)
+
+
+def _join(*results: Any, summand: Summand) -> Any:
+    return summand.join(results)

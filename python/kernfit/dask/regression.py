@@ -9,7 +9,7 @@ import numpy as np
 from kernfit._columns import Layout, read_table
 from kernfit._engine import Rows
 from kernfit._types import Floats
-from kernfit.bandwidth import select_regression
+from kernfit.bandwidth import find_clusters, select_regression
 from kernfit.dask.data import Asked, read_values
 from kernfit.dask.fitting import DaskState, Training
 from kernfit.dask.local_fit import DaskSmoother
@@ -17,7 +17,7 @@ from kernfit.estimators.regression import KernelRegression
 
 
 def fit_regression(
-    model: KernelRegression, X: Any, y: Any, sample_weight: Any, cluster: Any = None
+    model: KernelRegression, X: Any, y: Any, sample_weight: Any, cluster: Any
 ) -> KernelRegression:
     """`KernelRegression.fit`."""
     degree, ridge, trim, fill_value = model._settings()
@@ -28,7 +28,10 @@ def fit_regression(
     data = training.data(partial(_rows, layout=design.layout))
     if design.selector is not None:
         options = training.smoother_options(degree, ridge, trim)
-        problem = design.problem(model.progress, training.pilot.codes())
+        codes = training.pilot.codes()
+        if cluster is None:
+            codes = find_clusters(design.problem(model.progress), targets)
+        problem = design.problem(model.progress, codes)
         selection = select_regression(problem, targets, design.selector, **options)
         selection = training.rescaled(selection, degree)
         design = design.selected(selection)

@@ -10,7 +10,12 @@ from kernfit._columns import read_table
 from kernfit._types import Floats
 from kernfit.estimators.base import KernelEstimator, as_flag
 from kernfit.estimators.dispatch import accepts_dask
-from kernfit.estimators.partially_linear_fit import Setup, fit_in_memory, response_name
+from kernfit.estimators.partially_linear_fit import (
+    Setup,
+    fit_in_memory,
+    response_name,
+    with_response,
+)
 from kernfit.estimators.partially_linear_state import PartialState, shown_bandwidth
 from kernfit.grid import Grid
 from kernfit.inference import Interval
@@ -148,11 +153,14 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
         )
         model = cls(list(parsed.z(table)), **params)
         ((response, y),) = parsed.y(table).items()
-        X = read_table(parsed.columns(table), "data")
+        X: Any = read_table(parsed.columns(table), "data")
         setup = Setup.of(model, model._settings(), X, sample_weight, response, parsed)
-        columns = setup.columns(X, y)
-        del X, y  # the expanded terms are as large as `columns`
-        return model._commit(*fit_in_memory(setup, columns, cluster))
+        # Each form of the regressors is let go as soon as the next exists.
+        X = setup.roles.x(X)
+        X = with_response(X, y)
+        fitted = fit_in_memory(setup, X, cluster)
+        parsed.copy_columns()
+        return model._commit(*fitted)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
         """Estimate beta and its covariance.
@@ -169,7 +177,8 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
         """
         settings, table = self._settings(), read_table(X)
         setup = Setup.of(self, settings, table, sample_weight, response_name(y))
-        return self._commit(*fit_in_memory(setup, setup.columns(table, y), cluster))
+        columns = with_response(setup.roles.x(table), y)
+        return self._commit(*fit_in_memory(setup, columns, cluster))
 
     def _settings(self) -> Settings:
         ridge = as_number(self.ridge, "ridge")

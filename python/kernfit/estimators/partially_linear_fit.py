@@ -49,15 +49,6 @@ class Setup(NamedTuple):
         design = model._design(z, sample_weight, declared=within(declared, roles.smooth))
         return cls(settings, roles, design, response, model.progress)
 
-    def columns(self, table: Table, y: Any) -> Floats:
-        """[X, y] in a new array."""
-        x = self.roles.terms.matrix(table.select(self.roles.linear))
-        values, flat = read_targets(y, table.n_rows)
-        columns = side_by_side(x, values)
-        if not flat:
-            column_or_1d(values, warn=True)  # scikit-learn's own warning, which its checks expect
-        return columns
-
     def select(self, columns: Floats, cluster: Ints | None, **smoother: Any) -> list[Selection]:
         """The selector's `selections` for the design's rows; none if the bandwidth was given."""
         if self.design.selector is None:
@@ -114,6 +105,15 @@ def fit_in_memory(
     # Without the fit's indexes, g has the same bits before and after pickling.
     design = setup.design._replace(sample=setup.design.sample.without_indexes())
     return PartialState(roles, design, inputs, estimate), roles.header, attributes
+
+
+def with_response(x: Floats, y: Any) -> Floats:
+    """[X, y] in a new array, for y as the user gave it."""
+    values, flat = read_targets(y, len(x))
+    columns = side_by_side(x, values)
+    if not flat:
+        column_or_1d(values, warn=True)  # scikit-learn's own warning, which its checks expect
+    return columns
 
 
 def side_by_side(x: Floats, y: Floats) -> Floats:

@@ -54,7 +54,11 @@ class Roles(NamedTuple):
         if self.formula is not None:
             X = self.formula.columns(read_table(X))
         table = self.header.align(X)
-        return self.terms.matrix(table.select(self.linear)), table.select(self.smooth)
+        return self.x(table), table.select(self.smooth)
+
+    def x(self, table: Table) -> Floats:
+        """The regressors' matrix, from a table of X's columns in their order at fit."""
+        return self.terms.matrix(table.select(self.linear))
 
     def z(self, Z: Any) -> Table | Grid:
         """z's columns, from themselves or from a whole X."""

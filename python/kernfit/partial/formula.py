@@ -30,17 +30,23 @@ class ModelFormula:
 
     @classmethod
     def learn(cls, text: Any, table: Table) -> "ModelFormula":
-        """The formula over a copy of the columns of `table` that it uses."""
+        """The formula over the columns of `table` that it uses, borrowed until `copy_columns`."""
         response, x, z = _parse(text)
         variables = {}
         for position, name in enumerate(table.labels):
             if isinstance(name, str) and _mentions(response + x + z, name):
-                column = _checked(table.column(position))
-                variables[name] = column._replace(values=column.values.copy())
+                variables[name] = _checked(table.column(position))
         for expression in _expressions(x):
             if expression in variables:
                 learn_levels(variables[expression])  # refuses text that holds numbers or names
         return cls(text, variables)
+
+    def copy_columns(self) -> None:
+        """Take private copies. A fit does so last, when its own temporaries are gone."""
+        self._variables = {
+            name: column._replace(values=column.values.copy())
+            for name, column in self._variables.items()
+        }
 
     @property
     def categorical(self) -> dict[str, str]:
@@ -184,7 +190,7 @@ def _frame(columns: dict[str, Column]) -> Any:
             series[name] = column.values.astype(wide, copy=False)
         else:
             series[name] = column.values
-    return pandas.DataFrame(series)
+    return pandas.DataFrame(series, copy=False)
 
 
 def _refuse_unseen(spec: ModelSpec, frame: Any, argument: str) -> None:
