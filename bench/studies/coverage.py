@@ -29,6 +29,7 @@ class Setting(NamedTuple):
 
 SETTINGS = (
     *(Setting(n, design) for design in ("uniform", "skewed") for n in (300, 1000, 5000)),
+    Setting(20_000, "skewed"),
     Setting(1000, "skewed", degree=1),
     Setting(1000, clusters=20),
     Setting(1000, "skewed", clusters=100),
