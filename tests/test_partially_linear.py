@@ -106,6 +106,12 @@ def test_the_final_step_adds_over_row_blocks(cov_type):
     assert_allclose(cov(slice(7), slice(7, 9000), slice(9000, n)), cov(slice(n)), rtol=1e-9)
 
 
+def test_clusters_that_are_stretches_of_z_do_not_widen_the_bandwidth():
+    X, y = sample(400)
+    model = PartiallyLinear(0).fit(X, y, cluster=(4 * X[:, 0]).astype(int))
+    assert_array_equal(model.coef_, PartiallyLinear(0).fit(X, y).coef_)
+
+
 def test_cv_gives_each_regressor_its_own_bandwidth():
     model = PartiallyLinear(0).fit(*sample(400))
     wiggly, linear, _ = model.x_bandwidths_

@@ -154,8 +154,8 @@ def test_bad_test_options_are_named(options, message):
 
 @pytest.mark.parametrize("design", study.DESIGNS)
 def test_default_intervals_cover(design):
-    # About 120 intervals, whose coverage has a standard error of 2 points.
-    beta, g = study.coverage(design, 300, 12 if design == "ten large" else 60)
+    # About 120 intervals give a standard error of 2 points. "skewed" lies nearer the limit.
+    beta, g = study.coverage(design, 300, {"ten large": 12, "skewed": 180}.get(design, 60))
     assert beta.mean() >= 0.89
     assert g.mean() >= 0.86
 

@@ -20,6 +20,9 @@ from kernfit.partial.settings import Settings
 if TYPE_CHECKING:
     from kernfit.partial.formula import ModelFormula
 
+# Fewer clusters cannot tell their shocks from g, which then does better to absorb them.
+FEWEST_CLUSTERS = 20
+
 
 class Setup(NamedTuple):
     """A model's parameters, checked against a table of its rows."""
@@ -53,6 +56,8 @@ class Setup(NamedTuple):
         """The selector's `selections` for the design's rows; none if the bandwidth was given."""
         if self.design.selector is None:
             return []
+        if cluster is not None and not _is_cluster_level(self.design.sample.points, cluster):
+            cluster = None
         problem, method = self.design.problem(self.progress, cluster), self.design.selector
         y, x = columns[:, -1], columns[:, :-1]
         shared, own = select_partially_linear(problem, y, x, method=method, **smoother)
@@ -127,3 +132,14 @@ def response_name(y: Any) -> str:
     """What the summary calls y."""
     name = getattr(y, "name", None)
     return name if isinstance(name, str) and name else "y"
+
+
+def _is_cluster_level(z: Floats, cluster: Ints) -> bool:
+    """Whether a column is constant within each of many clusters, whose shocks g would chase.
+
+    Only then does a search leave whole clusters out. Where they are stretches of z, that would
+    widen the bandwidth until it bridged them, and bias beta.
+    """
+    member = np.zeros(cluster.max() + 1, dtype=np.intp)
+    member[cluster] = np.arange(len(cluster))
+    return len(member) >= FEWEST_CLUSTERS and bool((z == z[member[cluster]]).all(axis=0).any())

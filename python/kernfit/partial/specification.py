@@ -31,7 +31,7 @@ MAX_TERMS = 500
 MAX_DRAWS = 1_000_000
 GROUPS = 128
 # Draws are compared with the data at this many rows for each degree of freedom of the smoother.
-QUERIES_PER_DOF, MIN_QUERIES = 32, 2048
+QUERIES_PER_DOF, MIN_QUERIES = 64, 8192
 # Temporaries hold this many numbers.
 BATCH_SIZE = 2**21
 # The statistic is only ranked among its draws.
