@@ -262,6 +262,21 @@ def test_a_dummy_column_needs_none_of_its_higher_powers(engine, degree):
     assert (np.abs(got.value[:, 0] - smoother @ y) <= 1e-8 * (np.abs(smoother) @ np.abs(y))).all()
 
 
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.parametrize("h", [0.03, 0.1, 0.14, 0.16, 0.2])
+@pytest.mark.parametrize("spike", [1.0, 1e12])
+def test_levels_out_of_reach_of_each_other_are_fitted_apart(engine, kernel, h, spike):
+    rng = np.random.default_rng(7)
+    x = np.column_stack([rng.normal(size=400), np.arange(400) % 4])
+    y = np.sin(x[:, :1] * x[:, 1:]) + rng.normal(size=(400, 1))
+    y[1] *= spike
+    case = Case(x, Rows(x[:8]), y, [1.0, h], kernel)
+    truth = TrueFit(case, degree=2)
+    assert truth.faults() == []
+    variance = case.local_fit(degree=2).variance(case.queries, y**2)
+    assert truth.variance_faults(variance, y**2, 1e-9) == []
+
+
 def test_an_outlier_that_the_polynomial_ignores_does_not_widen_the_tolerance(engine):
     # A quadratic passes through the means at three values, so at one of them the others weigh 0.
     x = np.repeat([-2.5, 0.0, 2.5], 6)[:, None]

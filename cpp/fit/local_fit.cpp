@@ -13,6 +13,11 @@ namespace {
 constexpr double kAboveUnderflow = 1e30;
 constexpr double kFarAboveUnderflow = 1e285;
 
+/// A fit's bound is linear in the moments' errors, which holds while they are small beside a pivot.
+constexpr double kPivotOverError = 1e3;
+/// The equivalent kernel's coefficients, which a variance needs, are only as good as that ratio.
+constexpr double kPivotOverErrorForKernel = 3e5;
+
 /// A polynomial may give an outlier no weight although the kernel does, so outliers must not widen
 /// the tolerance: the size of y counts up to a multiple of its typical size.
 double cap_of(const Sources& sources, size_t column) {
@@ -45,19 +50,12 @@ Request request_for(size_t dims, const FitOptions& options, size_t power) {
 }  // namespace
 
 LocalFit::Prepared::Prepared(const Sources& sources, const FitOptions& options, size_t power)
-    : plan(sources, request_for(sources.dims(), options, power), options.is_reused) {
+    : plan(sources, request_for(sources.dims(), options, power), options.is_reused),
+      discrete(sources, plan.request().terms, options.degree, options.rtol) {
   const Terms& terms = plan.request().terms;
   const size_t n_basis = Terms::count_up_to(sources.dims(), options.degree);
   for (size_t k = 0; k < n_basis * n_basis; ++k)
     products.push_back(terms.product(k / n_basis, k % n_basis));
-  for (size_t axis = 0; axis < sources.dims(); ++axis) {
-    std::vector<double> values;
-    for (size_t i = 0; i < sources.size() && values.size() <= options.degree; ++i) {
-      const double x = sources.index->row(i)[axis];
-      if (std::ranges::find(values, x) == values.end()) values.push_back(x);
-    }
-    if (values.size() <= options.degree) few_values.emplace_back(axis, values);
-  }
   for (size_t c = 0; c < sources.n_values; ++c)
     y_cap.push_back(options.degree == 0 ? kInfinity : cap_of(sources, c));
   for (size_t k = 1; k <= power; ++k) {
@@ -89,30 +87,11 @@ const LocalFit::Prepared& LocalFit::prepared(size_t power) const {
 }
 
 Solved LocalFit::solve(const Queries& queries, Block& block, size_t target) const {
-  return solve(prepared(0), queries, block, target, 1);
-}
-
-/// On a column with k values, the k-th power is a combination of the lower ones. At a query that
-/// has one of those values, leaving it out changes no value, and keeps the equations regular.
-void LocalFit::mark_needed(const Prepared& prepared, const Queries& queries, const Block& block,
-                           bool has_slopes, double* needed) const {
-  std::fill_n(needed, n_basis_ * block.stride, 1.0);
-  // The slope along such a column is not identified, which the direct fit has to say.
-  if (has_slopes) return;
-  Buffer<double> space;
-  const double* rows = queries.rows(block.ids.data(), 0, block.count, space);
-  for (const auto& [axis, values] : prepared.few_values) {
-    for (size_t lane = 0; lane < block.count; ++lane) {
-      if (std::ranges::find(values, rows[lane * queries.dims + axis]) == values.end()) continue;
-      for (size_t a = 1; a < n_basis_; ++a) {
-        if (block.terms.exponents(a)[axis] >= values.size()) needed[a * block.stride + lane] = 0;
-      }
-    }
-  }
+  return solve(prepared(0), queries, block, {.first = target, .count = 1, .with_kernel = true});
 }
 
 Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& block,
-                       size_t first_target, size_t n_targets) const {
+                       Targets targets) const {
   const Terms& terms = block.terms;
   const size_t stride = block.stride;
   const double per_constant = std::exp(-sources_.kernel.log_constant);
@@ -122,38 +101,40 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
   double* equivalent = coefficients + n_coefficients * stride;
   double* needed = equivalent + n_basis_ * stride;
   double* doubt = needed + n_basis_ * stride;
-  if (prepared.few_values.empty()) {
+  // The slope along a discrete column may not be identified, which the direct fit has to say.
+  if (prepared.discrete.empty() || targets.first + targets.count > 1) {
     needed = nullptr;
   } else {
-    mark_needed(prepared, queries, block, first_target + n_targets > 1, needed);
+    prepared.discrete.mark_needed(queries, block, needed);
   }
   const double trim =
       !options_.trim ? -kInfinity : (*options_.trim > 0 ? *options_.trim * per_constant : 0);
   const double least = kAboveUnderflow * block.underflow[0];
-  const bool is_sure =
-      simd::loops().solve({.lanes = block.count,
-                           .stride = stride,
-                           .columns = block.columns,
-                           .n_basis = n_basis_,
-                           .first_rest_row = terms.first_row(1),
-                           .n_rest_terms = terms.size(1),
-                           .products = prepared.products.data(),
-                           .needed = needed,
-                           .moments = block.moments.data(),
-                           .error = block.error.data(),
-                           .floor = block.floor.data(),
-                           .growth = block.growth.data(),
-                           .y_floor = options_.y_floor.data(),
-                           .y_cap = prepared.y_cap.data(),
-                           .ridge = options_.ridge > 0 ? options_.ridge * per_constant : 0,
-                           .rtol = options_.rtol,
-                           .least_mass = std::max(trim, least),
-                           .first_target = first_target,
-                           .n_targets = n_targets,
-                           .coefficients = coefficients,
-                           .equivalent = equivalent,
-                           .doubt = doubt,
-                           .scratch = doubt + stride});
+  const bool is_sure = simd::loops().solve(
+      {.lanes = block.count,
+       .stride = stride,
+       .columns = block.columns,
+       .n_basis = n_basis_,
+       .first_rest_row = terms.first_row(1),
+       .n_rest_terms = terms.size(1),
+       .products = prepared.products.data(),
+       .needed = needed,
+       .moments = block.moments.data(),
+       .error = block.error.data(),
+       .floor = block.floor.data(),
+       .growth = block.growth.data(),
+       .y_floor = options_.y_floor.data(),
+       .y_cap = prepared.y_cap.data(),
+       .ridge = options_.ridge > 0 ? options_.ridge * per_constant : 0,
+       .rtol = options_.rtol,
+       .pivot_over_error = targets.with_kernel ? kPivotOverErrorForKernel : kPivotOverError,
+       .least_mass = std::max(trim, least),
+       .first_target = targets.first,
+       .n_targets = targets.count,
+       .coefficients = coefficients,
+       .equivalent = equivalent,
+       .doubt = doubt,
+       .scratch = doubt + stride});
 
   // The direct sum scales its weights, so far from the data it sees values that underflow here.
   for (size_t c = 1; block.underflow[0] > 0 && c < block.columns; ++c) {
@@ -198,26 +179,30 @@ void LocalFit::fit(const Queries& queries, const FitOutput& out, Team& team,
     throw std::invalid_argument("only the Gaussian's moments give a fit's derivatives");
   }
   const Prepared& sums = prepared(power);
+  const Targets targets{
+      .first = 0,
+      .count = out.slope != nullptr && options_.degree > 0 ? sources_.dims() + 1 : 1,
+      .with_kernel = observer != nullptr};
   const auto make_redo = [&] {
     return [&, fit = window_fit()](Window& window, Row query) mutable {
       write_directly(fit, window, query, out);
     };
   };
   const auto take = [&](Block& block) {
-    const Solved solved = write(sums, queries, block, out);
+    const Solved solved = solve(sums, queries, block, targets);
+    write(sums, queries, block, solved, out);
     if (observer) observer(block, solved);
   };
   sums.plan.run(queries, {.take = take, .make_redo = make_redo}, team);
 }
 
-Solved LocalFit::write(const Prepared& prepared, const Queries& queries, Block& block,
-                       const FitOutput& out) const {
+void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& block,
+                     const Solved& solved, const FitOutput& out) const {
   const size_t dims = sources_.dims();
   const size_t columns = sources_.n_values;
   const size_t count = block.count;
   const Row* ids = block.ids.data();
   const bool has_local_slopes = out.slope != nullptr && options_.degree > 0;
-  const Solved solved = solve(prepared, queries, block, 0, has_local_slopes ? dims + 1 : 1);
   for (size_t c = 0; c < columns; ++c) {
     const double* coefficients = solved.coefficients + c * n_basis_ * block.stride;
     for (size_t lane = 0; lane < count; ++lane)
@@ -246,7 +231,6 @@ Solved LocalFit::write(const Prepared& prepared, const Queries& queries, Block& 
     degrees[ids[lane]] = solved.outcome[lane];
     if (solved.outcome[lane] < 0) write_nothing(ids[lane], solved.outcome[lane], out);
   }
-  return solved;
 }
 
 /// The Gaussian's derivative in q is K u, and in log h it is K u^2. The fit then changes by the

@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 
+#include "fit/discrete_axes.hpp"
 #include "fit/window_fit.hpp"
 #include "sum/plan.hpp"
 
@@ -57,6 +58,7 @@ class LocalFit {
            const Observer& observer = {}) const;
 
   [[nodiscard]] const Plan& plan() const { return prepared(0).plan; }
+  [[nodiscard]] const DiscreteAxes& discrete_axes() const { return prepared(0).discrete; }
   /// Holds the value (target 0) or the slope along axis target - 1 to rtol.
   [[nodiscard]] Solved solve(const Queries& queries, Block& block, size_t target) const;
   [[nodiscard]] WindowFit window_fit() const {
@@ -71,22 +73,25 @@ class LocalFit {
   struct Prepared {
     Prepared(const Sources& sources, const FitOptions& options, size_t power);
     Plan plan;
+    DiscreteAxes discrete;
     /// [a][b]: the term of basis a times basis b.
     std::vector<size_t> products;
     /// [axis][term of degree up to 2p]: that term times u, and times u^2, along the axis.
     std::array<std::vector<size_t>, 2> raised;
-    /// The axes that have no more distinct values than the degree, with those values.
-    std::vector<std::pair<size_t, std::vector<double>>> few_values;
     std::vector<double> y_cap;
+  };
+
+  /// The coefficients that are held to rtol, and whether the first one's equivalent kernel is used.
+  struct Targets {
+    size_t first, count;
+    bool with_kernel;
   };
 
   [[nodiscard]] const Prepared& prepared(size_t power) const;
   [[nodiscard]] Solved solve(const Prepared& prepared, const Queries& queries, Block& block,
-                             size_t first_target, size_t n_targets) const;
-  void mark_needed(const Prepared& prepared, const Queries& queries, const Block& block,
-                   bool has_slopes, double* needed) const;
-  Solved write(const Prepared& prepared, const Queries& queries, Block& block,
-               const FitOutput& out) const;
+                             Targets targets) const;
+  void write(const Prepared& prepared, const Queries& queries, Block& block, const Solved& solved,
+             const FitOutput& out) const;
   void write_responses(const Prepared& prepared, const Queries& queries, Block& block,
                        const Solved& solved, size_t power, double* out) const;
   void write_nothing(Row query, std::int8_t outcome, const FitOutput& out) const;

@@ -46,6 +46,12 @@ Variance::Variance(const LocalFit& fit, const double* noise, size_t columns)
   const size_t n_basis = fit.n_basis();
   for (size_t k = 0; k < n_basis * n_basis; ++k)
     products_.push_back(squared_.request().terms.product(k / n_basis, k % n_basis));
+  const double dropped = DiscreteAxes::kNegligible * fit_.options().rtol;
+  for (size_t c = 0; c < columns; ++c) {
+    const bool may_drop = fit_.discrete_axes().may_isolate();
+    dropped_noise_.push_back(
+        may_drop ? square(dropped) * range_of(noise + c, fit.sources().size(), columns).second : 0);
+  }
 }
 
 void Variance::compute(const Queries& queries, size_t target, double* out, const FitOutput* fitted,
@@ -135,10 +141,11 @@ void Variance::finish(Block& block, const double* equivalent, double* out) const
     }
     const double* errors = block.errors(c);
     const double underflow = block.underflow[c];
+    const double dropped = dropped_noise_[c];
     for (size_t lane = 0; lane < count; ++lane) {
       // Where both are infinite the difference is NaN, which does not pass.
-      doubt[lane] +=
-          growth[lane] * (errors[lane] + underflow) - kTolerance * variance[lane] <= 0 ? 0 : 1;
+      const double error = growth[lane] * (errors[lane] + underflow) + dropped;
+      doubt[lane] += error - kTolerance * variance[lane] <= 0 ? 0 : 1;
     }
     for (size_t lane = 0; lane < count; ++lane)
       out[block.ids[lane] * block.columns + c] = variance[lane];

@@ -26,6 +26,8 @@ class Variance {
   /// The weights beside the noise, for the direct fit.
   Plan direct_;
   std::vector<size_t> products_;
+  /// Per column, the most that points which the fit takes to be out of reach could add.
+  std::vector<double> dropped_noise_;
 };
 
 }  // namespace kernfit

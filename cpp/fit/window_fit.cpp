@@ -97,15 +97,22 @@ bool WindowFit::at_query(size_t target, std::vector<double>& out) {
     const double power = lower[target - 1]--;
     out[term] = power == 0 ? 0 : power * out[basis_.find(lower)] * scales_[target - 1];
   }
+  uncancelled_.resize(count);
   for (size_t k = 0; k < count; ++k) {
     double size = std::abs(out[k]) + (target == 0 ? orthogonal_.length(k) / std::sqrt(mass_) : 0);
+    double uncancelled = std::abs(out[k]);
     for (size_t j = 0; j < k; ++j) {
       out[k] -= orthogonal_.part(j, k) * out[j];
       size += std::abs(orthogonal_.part(j, k) * out[j]);
+      uncancelled += std::abs(orthogonal_.part(j, k)) * uncancelled_[j];
     }
-    // A dependent term's residual polynomial is 0 on the window, and has to be so here as well.
-    if (orthogonal_.is_dependent(k) && !(std::abs(out[k]) <= kRankThreshold * size)) return false;
-    out[k] = orthogonal_.is_dependent(k) ? 0 : out[k] / orthogonal_.remainder(k);
+    // A dependent term's residual polynomial is 0 on the window, and has to be so here as well, up
+    // to the roundings that it inherits.
+    const double allowed = kRankThreshold * size + 8 * kRounding * uncancelled;
+    if (orthogonal_.is_dependent(k) && !(std::abs(out[k]) <= allowed)) return false;
+    const double scale = orthogonal_.is_dependent(k) ? 0 : 1 / orthogonal_.remainder(k);
+    out[k] *= scale;
+    uncancelled_[k] = uncancelled * scale;
   }
   return true;
 }

@@ -50,7 +50,7 @@ class WindowFit {
   double mass_ = 0, log_mass_ = 0, shrink_ = 1, mean_ = 0;
   Orthogonal orthogonal_;
   std::vector<double> weights_, z_, scales_, query_, matrix_, at_value_, at_other_, amounts_,
-      residuals_, smoother_;
+      residuals_, smoother_, uncancelled_;
 };
 
 }  // namespace kernfit

@@ -45,6 +45,24 @@ Index::Index(const double* rows, size_t size, size_t dims, std::shared_ptr<const
   });
 }
 
+std::span<const double> Index::few_values(size_t axis) const {
+  constexpr size_t kFew = 100;
+  const auto find = [&] {
+    auto columns = std::make_unique<std::vector<std::vector<double>>>(dims_);
+    for (size_t j = 0; j < dims_; ++j) {
+      std::vector<double>& values = (*columns)[j];
+      for (size_t i = 0; i < size_ && values.size() <= kFew; ++i) {
+        const double x = row(i)[j];
+        const auto place = std::ranges::lower_bound(values, x);
+        if (place == values.end() || *place != x) values.insert(place, x);
+      }
+      if (values.size() > kFew) values.clear();
+    }
+    return columns;
+  };
+  return few_values_.get(find)[axis];
+}
+
 std::shared_ptr<const Tree> Index::tree(const std::vector<double>& bandwidth, Team& team) const {
   std::vector<double> scale = tree_scale(bandwidth);
   const std::scoped_lock lock(mutex_);

@@ -2,8 +2,10 @@
 
 #include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
+#include "base/lazy.hpp"
 #include "index/tree.hpp"
 
 namespace kernfit {
@@ -33,6 +35,9 @@ class Index {
   [[nodiscard]] const std::vector<double>& high() const { return high_; }
   [[nodiscard]] bool is_finite() const { return is_finite_; }
 
+  /// A column's distinct values in order; empty if they are more than a hundred.
+  [[nodiscard]] std::span<const double> few_values(size_t axis) const;
+
   /// One tree serves every bandwidth whose columns are in about the same proportion.
   std::shared_ptr<const Tree> tree(const std::vector<double>& bandwidth, Team& team) const;
   [[nodiscard]] bool has_tree(const std::vector<double>& bandwidth) const;
@@ -44,6 +49,7 @@ class Index {
   std::vector<double> low_, high_;
   bool is_finite_ = true;
 
+  Lazy<std::vector<std::vector<double>>> few_values_;
   mutable std::mutex mutex_;
   mutable std::vector<double> tree_scale_;
   mutable std::shared_ptr<const Tree> tree_;

@@ -129,6 +129,7 @@ struct Solve {
   const double* y_floor;
   const double* y_cap;  ///< the most that the window's mean |y| may count for
   double ridge, rtol;
+  double pivot_over_error;         ///< the least ratio of a pivot to its error
   double least_mass;               ///< a kernel sum that may be no more than this is in doubt
   size_t first_target, n_targets;  ///< the coefficients whose accuracy matters
 

@@ -48,8 +48,6 @@ class Equations {
  private:
   /// A pivot this small beside its diagonal leaves the rank to the direct fit.
   static constexpr double kLeastPivot = 1e-9;
-  /// The bound is linear in the moments' errors, which holds while they are small beside a pivot.
-  static constexpr double kPivotOverError = 1e3;
   static constexpr double kMostLeverage = 0.4;
   /// The multiples of rtol that a fitted value, and a slope per bandwidth, may be off by.
   static constexpr double kValueSlack = 8;
@@ -81,7 +79,7 @@ class Equations {
         pivot = fnma(entry, ratio, pivot);
       }
       const double growth =
-          a == 0 ? 1 : kPivotOverError * task_.growth[task_.products[a * size_ + a]];
+          a == 0 ? 1 : task_.pivot_over_error * task_.growth[task_.products[a * size_ + a]];
       const Lanes least = fma(at(task_.error, 0), growth, abs(diagonal) * kLeastPivot);
       const Lanes needed = task_.needed == nullptr ? Lanes::all(1) : at(task_.needed, a);
       doubt_ = doubt_ + (needed - if_above(pivot, least, needed));
