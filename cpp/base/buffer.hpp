@@ -28,13 +28,6 @@ constexpr double real(size_t n) { return static_cast<double>(n); }
 /// Asks the system to back a large allocation with huge pages, which makes first use cheaper.
 void advise_huge_pages(void* start, size_t bytes);
 
-/// Asks the CPU to bring values into its cache, where the compiler has a way to say so.
-inline void prefetch([[maybe_unused]] const double* values, [[maybe_unused]] size_t count) {
-#ifdef __GNUC__
-  for (size_t i = 0; i < count; i += 8) __builtin_prefetch(values + i);
-#endif
-}
-
 /// An array that starts uninitialised, on a cache line. Vector loads may run kSlack entries over.
 template <class T>
 class Buffer {

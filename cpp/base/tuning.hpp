@@ -23,7 +23,9 @@ inline constexpr size_t kSmallTree = 20'000;
 inline constexpr size_t kFewQueries = 100;
 
 // The tree.
-/// A block wider than its reach is halved if it would meet more nodes than this (rows: epa-5d).
+/// A block whose half width is this many times its reach is halved if it would meet more than
+/// kCrowd nodes. Halving sooner leaves lanes idle (rows: epa-5d).
+inline constexpr double kSparseBlock = 3;
 inline constexpr size_t kCrowd = 12;
 /// A block is wide from this squared radius, in bandwidths (rows: epa-2d-wide, epa-3d).
 inline constexpr double kWideBlock = 0.02;

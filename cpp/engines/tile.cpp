@@ -90,16 +90,14 @@ void Tile::aim(const Columns& block_points, std::span<const Row> positions) {
 
 void Tile::begin() {
   const Kernel& kernel = tile_.kernel;
-  double radius_squared = 0;
   for (size_t axis = 0; axis < tile_.dims; ++axis) {
-    radius_squared += square(half_widths_[axis]);
     for (size_t i = axis * kLanes; i < (axis + 1) * kLanes; ++i) {
       offsets_[i] = (coordinates_[i] - centre_[axis]) * sources_.inverse[axis];
     }
   }
   // Dot products about the centre lose the roundings of the box's squared radius.
   const double loss =
-      (real(tile_.dims) + 2) * kRounding * square(1 + 2 * std::sqrt(radius_squared));
+      (real(tile_.dims) + 2) * kRounding * square(1 + 2 * std::sqrt(radius_squared()));
   const bool is_function_of_square = kernel.metric == Metric::euclidean &&
                                      kernel.variant == Variant::plain && kernel.inner == 2 &&
                                      kernel.outer > 0 && kernel.family != Family::cosine;
@@ -143,18 +141,10 @@ void Tile::set_up_levels() {
   }
 }
 
-void Tile::add(simd::Run run, double reach_squared, bool may_be_own) {
-  if (may_be_own != (tile_.own_positions != nullptr)) flush();
+void Tile::set_may_be_own(bool may_be_own) {
+  flush();
   tile_.own_positions = may_be_own ? own_ : nullptr;
   tile_.positions = may_be_own || !sources_.is_stationary() ? positions_.data() : nullptr;
-  for (size_t left = run.count; left > 0; left -= run.count) {
-    if (tile_.n_staged + kLanes >= kStage) flush();
-    run.count = std::min(left, kLanes);
-    loops_.stage(tile_, run, reach_squared);
-    run.coordinates += run.count;
-    run.values += run.count;
-    run.position += run.count;
-  }
 }
 
 void Tile::recentre() {

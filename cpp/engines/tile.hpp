@@ -22,14 +22,10 @@ class Tile {
   }
   /// Prepares the loops for the queries last aimed at, and clears the moments.
   void begin();
-  /// Adds the points within a squared distance of the box. Queries leave out their own points only
-  /// if `may_be_own`.
-  void add(simd::Run run, double reach_squared, bool may_be_own);
-  /// Starts fetching a leaf that will soon be added.
-  void expect(const simd::Run& run) const {
-    for (size_t axis = 0; axis < tile_.dims; ++axis)
-      prefetch(run.coordinates + axis * run.stride, Tree::kLeaf);
-  }
+  /// Whether queries look for their own points, to leave them out, among those added from now on.
+  void set_may_be_own(bool may_be_own);
+  /// Adds the points within a squared distance of the box.
+  void add(const simd::Run& run, double reach_squared) { loops_.stage(tile_, run, reach_squared); }
   void flush() { loops_.flush(tile_); }
   /// Moves the moments from the box's centre to each query.
   void recentre();
@@ -39,6 +35,9 @@ class Tile {
   /// In bandwidths, along the widest axis.
   [[nodiscard]] double half_width() const { return half_widths_[widest_]; }
   [[nodiscard]] double half_width(size_t axis) const { return half_widths_[axis]; }
+  [[nodiscard]] double radius_squared() const {
+    return dot(half_widths_, half_widths_, tile_.dims);
+  }
   [[nodiscard]] double least_stretch_squared() const { return stretch_range_.first; }
   [[nodiscard]] double most_stretch_squared() const { return stretch_range_.second; }
   /// How far the argument of a compact kernel may be off.

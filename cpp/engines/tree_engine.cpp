@@ -68,7 +68,10 @@ class Search {
 
     // The search stops as soon as it is clear that the block will be halved.
     const size_t crowd =
-        is_too_wide ? 0 : (square(half_width) > reach_squared_ ? tuning::kCrowd : kMaxRows);
+        is_too_wide
+            ? 0
+            : (half_width > tuning::kSparseBlock * std::sqrt(reach_squared_) ? tuning::kCrowd
+                                                                             : kMaxRows);
     frontier_.start(tile_.box(), tile_.most_stretch_squared());
     find([&](Node node) { return points_.has_mass(node) && found_.size() <= crowd; });
     if (found_.size() > crowd) return halve(positions);
@@ -77,7 +80,6 @@ class Search {
     block_.count = positions.size();
     for (size_t lane = 0; lane < block_.count; ++lane)
       block_.ids[lane] = block_points_.rows()[positions[lane]];
-    std::fill_n(mass(), columns_, 0.0);
     points_.floor(tile_.box(), tile_.least_stretch_squared(), floor());
     used_proxies_ = false;
     tile_.begin();
@@ -165,8 +167,13 @@ class Search {
                          tuning::kWideBlock * tile_.least_stretch_squared();
     const bool goes_by_vector =
         is_wide && is_compact(kernel_) && points_.sources().stretch == nullptr;
+    // No node lies inside the windows of two queries that are a window apart.
+    const bool has_common_core = !is_compact(kernel_) || kernel_.metric != Metric::euclidean ||
+                                 tile_.radius_squared() < tile_.least_stretch_squared();
     frontier_.extend(reach_squared_, wanted, [&](Node node) {
-      if (points_.proxy_count(node) > 0 && has_good_proxies(node)) {
+      const bool may_stand_in =
+          has_common_core ? points_.proxy_count(node) > 0 : points_.proxy_count(node) == 1;
+      if (may_stand_in && has_good_proxies(node)) {
         found_.push_back({node, true});
       } else if (goes_by_vector && node.leaves <= simd::kLanes) {
         for (auto bits = tile_.leaves_in_reach(node, reach_squared_ * tile_.most_stretch_squared());
@@ -191,22 +198,25 @@ class Search {
         tile_.most_stretch_squared();
     // Leaves that hold a query's own point take a slower loop, so they go together, last.
     own_leaves_.clear();
+    tile_.set_may_be_own(false);
+    for (size_t c = 0; is_compact(kernel_) && c < columns_; ++c) {
+      mass()[c] = sum_of(found_.size(), [&](size_t k) { return points_.mass(found_[k].node)[c]; });
+    }
     size_t done = 0;
-    for (const auto [node, by_proxies] : found_) {
+    for (const auto& [node, by_proxies] : found_) {
       if (++done % 1024 == 0) team_.check();
-      if (done + 1 < found_.size()) tile_.expect(points_.points(found_[done + 1].node));
-      for (size_t c = 0; c < columns_; ++c) mass()[c] += points_.mass(node)[c];
       if (by_proxies) {
         used_proxies_ = used_proxies_ || !points_.is_tied(node);
-        tile_.add(points_.proxies(node), cull, false);
+        tile_.add(points_.proxies(node), cull);
       } else if (holds_own(node)) {
         own_leaves_.push_back(node);
       } else {
-        tile_.add(points_.points(node), cull * points_.most_stretch_squared(node), false);
+        tile_.add(points_.points(node), cull * points_.most_stretch_squared(node));
       }
     }
+    if (!own_leaves_.empty()) tile_.set_may_be_own(true);
     for (const Node node : own_leaves_)
-      tile_.add(points_.points(node), cull * points_.most_stretch_squared(node), true);
+      tile_.add(points_.points(node), cull * points_.most_stretch_squared(node));
     tile_.flush();
     set_floors();
   }

@@ -57,7 +57,7 @@ struct Tile {
   double* moments;           ///< about the centre
 };
 
-/// Up to kLanes consecutive points, stored by column.
+/// Consecutive points, stored by column.
 struct Run {
   const double* coordinates;
   const double* values;
@@ -147,7 +147,8 @@ struct Loops {
   /// `boxes` has a row of lows and a row of highs for each axis.
   std::uint64_t (*boxes_in_reach)(const Tile& tile, const double* boxes, size_t stride,
                                   size_t count, double reach_squared);
-  /// Stages those points of `run` that are within a squared distance of the queries' box.
+  /// Stages those points of `run` that are within a squared distance of the queries' box, and
+  /// flushes whenever the stage is full.
   void (*stage)(Tile& tile, const Run& run, double reach_squared);
   /// Adds the staged points to the moments, and empties the stage.
   void (*flush)(Tile& tile);

@@ -10,7 +10,7 @@ namespace kernfit::simd {
 namespace {
 
 /// Up to this many columns, the hottest loops are compiled for each number.
-constexpr size_t kUnrolledDims = 6;
+constexpr size_t kUnrolledDims = 5;
 
 /// For each mask of four points, the places of those that are set, and how many they are.
 struct Compaction {
@@ -32,18 +32,23 @@ constexpr Compaction kCompaction;
 template <class Dims, class Beyond, class Finish>
 KERNFIT_INLINE std::uint64_t in_reach(const Tile& tile, Dims dims, size_t count,
                                       double reach_squared, Beyond beyond, Finish finish) {
-  const bool is_radial = tile.kernel.metric == Metric::euclidean;
   std::uint64_t bits = 0;
-  for (size_t i = 0; i < count; i += Lanes::kSize) {
-    Lanes gap = Lanes::all(0);
-    for (size_t axis = 0; axis < dims; ++axis) {
-      const Lanes outside = max(beyond(i, axis), 0.0);
-      gap = is_radial ? fma(outside, outside, gap) : max(gap, outside * outside);
+  const auto measure = [&](auto widen) KERNFIT_LAMBDA_INLINE {
+    for (size_t i = 0; i < count; i += Lanes::kSize) {
+      Lanes gap = Lanes::all(0);
+      for (size_t axis = 0; axis < dims; ++axis) gap = widen(gap, max(beyond(i, axis), 0.0));
+      finish(i);
+      std::uint64_t some = 0;
+      unrolled<Lanes::kSize / kWidth>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+        some |= (gap.part[k] <= Batch(reach_squared)).mask() << (k * kWidth);
+      });
+      bits |= some << i;
     }
-    finish(i);
-    unrolled<Lanes::kSize / kWidth>([&](size_t k) KERNFIT_LAMBDA_INLINE {
-      bits |= (gap.part[k] <= Batch(reach_squared)).mask() << (i + k * kWidth);
-    });
+  };
+  if (tile.kernel.metric == Metric::euclidean) {
+    measure([](const Lanes& gap, const Lanes& x) KERNFIT_LAMBDA_INLINE { return fma(x, x, gap); });
+  } else {
+    measure([](const Lanes& gap, const Lanes& x) KERNFIT_LAMBDA_INLINE { return max(gap, x * x); });
   }
   return bits & ((std::uint64_t{1} << count) - 1);
 }
@@ -59,8 +64,9 @@ inline std::uint64_t boxes_in_reach(const Tile& tile, const double* boxes, size_
   return in_reach(tile, tile.dims, count, reach_squared, beyond, [](size_t) {});
 }
 
+/// For up to kLanes points.
 template <class Dims>
-void stage_run(Tile& tile, Dims dims, const Run& run, double reach_squared) {
+KERNFIT_INLINE void stage_run(Tile& tile, Dims dims, const Run& run, double reach_squared) {
   // Stores through vectors may alias anything, so what the loop reads is copied first.
   const double* coordinates = run.coordinates;
   const size_t stride = run.stride;
@@ -107,11 +113,6 @@ void stage_run(Tile& tile, Dims dims, const Run& run, double reach_squared) {
   }
   tile.n_live = n_live;
   tile.n_staged = first + run.count;
-}
-
-inline void stage(Tile& tile, const Run& run, double reach_squared) {
-  with_small_constant<kUnrolledDims>(tile.dims,
-                                     [&](auto dims) { stage_run(tile, dims, run, reach_squared); });
 }
 
 /// Calls `take(k, point, weights)` for the k-th live point, with the kernel's argument found as a
@@ -300,6 +301,18 @@ inline void flush(Tile& tile) {
     flush_through_weights(tile);
   }
   tile.n_live = tile.n_staged = 0;
+}
+
+inline void stage(Tile& tile, const Run& run, double reach_squared) {
+  with_small_constant<kUnrolledDims>(tile.dims, [&](auto dims) {
+    for (size_t done = 0; done < run.count; done += kLanes) {
+      if (tile.n_staged + kLanes >= kStage) flush(tile);
+      const size_t count = run.count - done < kLanes ? run.count - done : kLanes;
+      stage_run(tile, dims,
+                {run.coordinates + done, run.values + done, run.stride, count, run.position + done},
+                reach_squared);
+    }
+  });
 }
 
 }  // namespace
