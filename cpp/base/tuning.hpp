@@ -42,6 +42,9 @@ inline constexpr size_t kBinsPerCell = 2;
 // The Gauss transform (rows: gauss-2d, gauss-3d).
 /// Lattices of up to this many doubles stay in cache, so their rows need no ordering.
 inline constexpr size_t kCachedSize = 300'000;
+/// Values spread at a time in one column: few, so that reading from memory overlaps the
+/// arithmetic (rows: nw/gauss-1d-grid).
+inline constexpr size_t kLineBatch = 128;
 /// The most rows of one tile that a thread takes at a time.
 inline constexpr size_t kRowsPerItem = 8192;
 

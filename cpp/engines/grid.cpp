@@ -147,7 +147,8 @@ class Pass {
       }
       for (size_t k = 0; last_ > 0 && k < size; ++k)
         is_used_[static_cast<size_t>(located_.cells[0][k])] = 1;
-      simd::loops().add_powers(located_, values_.data(), cell_size_ / kCellPowers, cells_.data());
+      simd::loops().add_powers(located_, values_.data(), cell_size_ / kCellPowers,
+                               {.powers = cells_.data()});
     }
   }
 

@@ -1,5 +1,6 @@
 #include "fit/sums.hpp"
 
+#include <bit>
 #include <cmath>
 #include <stdexcept>
 
@@ -30,29 +31,23 @@ void Sums::check(Block& block, double atol, bool may_underflow) const {
   for (size_t term = 1; term < n_terms(); ++term) {
     growth = std::max(growth, block.growth[term] / std::pow(2, real(block.terms.degrees()[term])));
   }
-  // The rest of rtol is for the kernel's own rounding.
-  const double rtol = 0.9 * plan_.request().rtol;
   const bool has_edge = is_compact(plan_.sources().kernel);
-  const size_t first_missed = block.missed.size();
-  for (size_t c = 0; c < block.columns; ++c) {
-    const double* errors = block.errors(c);
-    const double* floors = block.floors(c);
-    const double underflow = block.underflow[c];
-    const auto misses = [&](size_t lane) {
-      const double lost = may_underflow && floors[lane] == 0 ? 0 : underflow;
-      // An empty window has to give exactly 0, whatever atol allows.
-      const double allowed = has_edge && floors[lane] <= errors[lane] ? 0 : atol;
-      return errors[lane] * growth + lost <= rtol * floors[lane] + allowed ? 0.0 : 1.0;
-    };
-    if (sum_of(block.count, misses) == 0) continue;
-    for (size_t lane = 0; lane < block.count; ++lane) {
-      if (misses(lane) > 0) block.missed.push_back(block.ids[lane]);
+  for (size_t first = 0; first < block.count; first += simd::kLanes) {
+    std::uint64_t bits = 0;
+    for (size_t c = 0; c < block.columns; ++c) {
+      const simd::Tolerance tolerance{
+          .growth = growth,
+          .rtol = 0.9 * plan_.request().rtol,  // the rest is for the kernel's own rounding
+          .atol = atol,
+          .underflow = block.underflow[c],
+          .underflow_without_floor = may_underflow ? 0 : block.underflow[c],
+          .atol_if_maybe_empty = has_edge ? 0 : atol};  // an empty window gives exactly 0
+      bits |= simd::loops().find_misses(tolerance, block.errors(c) + first, block.floors(c) + first,
+                                        std::min(simd::kLanes, block.count - first));
     }
+    for (; bits != 0; bits &= bits - 1)
+      block.missed.push_back(block.ids[first + std::countr_zero(bits)]);
   }
-  const auto added = std::ranges::subrange(
-      block.missed.begin() + static_cast<std::ptrdiff_t>(first_missed), block.missed.end());
-  std::ranges::sort(added);
-  block.missed.erase(std::ranges::unique(added).begin(), block.missed.end());
 }
 
 template <class Write>

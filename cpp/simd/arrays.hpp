@@ -12,6 +12,36 @@ inline void log(double* values, size_t count) {
     xsimd::log(Batch::load_unaligned(values + i)).store_unaligned(values + i);
 }
 
+inline void find_outside(const double* values, size_t chunks, size_t length, const double* low,
+                         const double* high, std::uint64_t* bits) {
+  constexpr size_t kRun = 16;
+  for (size_t chunk = 0; chunk < chunks; ++chunk, values += length) {
+    std::uint64_t all = 0;
+    for (size_t i = 0; i < length; i += kRun) {
+      using Run = Vectors<kRun / kWidth>;
+      const Run x = Run::load(values + i);
+      all |= bits_above_zero(max(Run::load(low + i) - x, x - Run::load(high + i))) << i;
+    }
+    bits[chunk] = all;
+  }
+}
+
+inline std::uint64_t find_misses(const Tolerance& tolerance, const double* errors,
+                                 const double* floors, size_t count) {
+  std::uint64_t bits = 0;
+  for (size_t i = 0; i < count; i += Lanes::kSize) {
+    const Lanes error = Lanes::load(errors + i);
+    const Lanes floor = Lanes::load(floors + i);
+    const Lanes lost =
+        max(if_above(floor, 0.0, tolerance.underflow), tolerance.underflow_without_floor);
+    const Lanes atol = max(if_above(floor, error, tolerance.atol), tolerance.atol_if_maybe_empty);
+    bits |= bits_above_zero(unless_at_most(fma(error, tolerance.growth, lost),
+                                           fma(floor, tolerance.rtol, atol), 1.0))
+            << i;
+  }
+  return bits & ((std::uint64_t{1} << count) - 1);
+}
+
 inline bool copy_and_bound(const double* in, size_t count, size_t period, double* out, double* low,
                            double* high) {
   // Zero times x is 0 for every finite x, and NaN for the rest.

@@ -138,6 +138,15 @@ KERNFIT_INLINE Vectors<Count> horner(const Vectors<Count>& x, const double (&coe
   return sum;
 }
 
+template <size_t Count>
+KERNFIT_INLINE std::uint64_t bits_above_zero(const Vectors<Count>& x) {
+  std::uint64_t bits = 0;
+  unrolled<Count>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+    bits |= (x.part[k] > Batch(0.0)).mask() << (k * kWidth);
+  });
+  return bits;
+}
+
 using Lanes = Vectors<4>;
 
 KERNFIT_INLINE double total(const Lanes& x) {

@@ -245,21 +245,33 @@ class OffsetPowers {
   alignas(64) double squarings_[3][kStage];
 };
 
-inline void add_powers(const Located& located, const double* values, size_t n_columns,
-                       double* cells) {
+/// Columns from FirstMass on also add up their absolute values.
+template <size_t FirstMass>
+void add_powers_and_mass(const Located& located, const double* values, size_t n_columns,
+                         const Cells& cells) {
   with_small_constant(n_columns, [&](auto columns) {
     const OffsetPowers offsets(located);
     const std::int32_t* places = located.cells[0];
     const double* value = values;
-    double* const start = cells;
+    const Cells out = cells;
     for (size_t i = 0, count = located.count; i < count; ++i) {
       const Powers powers = offsets.of(i);
-      double* cell = start + static_cast<size_t>(places[i]) * columns * kCellPowers;
-      for (size_t column = 0; column < columns; ++column, cell += kCellPowers) {
-        fma(powers, value[column * kStage + i], Powers::load(cell)).store(cell);
+      const size_t first = static_cast<size_t>(places[i]) * columns;
+      for (size_t column = 0; column < columns; ++column) {
+        const double v = value[column * kStage + i];
+        double* cell = out.powers + (first + column) * kCellPowers;
+        fma(powers, v, Powers::load(cell)).store(cell);
+        if (column + 1 > FirstMass) out.mass[first + column] += xsimd::abs(v);
       }
     }
   });
+}
+
+inline void add_powers(const Located& located, const double* values, size_t columns,
+                       const Cells& cells) {
+  if (cells.mass == nullptr) return add_powers_and_mass<SIZE_MAX>(located, values, columns, cells);
+  if (cells.leads_with_weights) return add_powers_and_mass<1>(located, values, columns, cells);
+  add_powers_and_mass<0>(located, values, columns, cells);
 }
 
 inline void evaluate_powers(const Located& located, const double* cells, size_t n_rows, double* out,

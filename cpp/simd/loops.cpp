@@ -24,6 +24,8 @@ constinit const Loops KERNFIT_LOOPS = {
     .convolve = convolve,
     .solve = solve,
     .log = log,
+    .find_outside = find_outside,
+    .find_misses = find_misses,
     .copy_and_bound = copy_and_bound,
 };
 

@@ -96,6 +96,13 @@ struct Nodes {
   size_t strides[kMaxLatticeDims];
 };
 
+/// What the cells of a lattice in one column add up.
+struct Cells {
+  double* powers;           ///< [cell][column][kCellPowers]
+  double* mass;             ///< [cell][column], the absolute values; may be null
+  bool leads_with_weights;  ///< column 0 has no sign, and its mass is left out
+};
+
 /// For each column, the moments to gather: [term][axis] exponents, and where to write them.
 struct Gather {
   size_t n_terms, n_rest_terms, order, rest_order;
@@ -139,6 +146,13 @@ struct Solve {
   double* scratch;       ///< n_basis * (n_basis + 3) rows of kLanes
 };
 
+/// A sum meets this if error * growth + underflow <= rtol * floor + atol.
+struct Tolerance {
+  double growth, rtol, atol, underflow;
+  double underflow_without_floor;  ///< where the floor is 0
+  double atol_if_maybe_empty;      ///< where the floor is within the error
+};
+
 struct Loops {
   const char* name;
   bool has_fma;
@@ -163,8 +177,9 @@ struct Loops {
                  const Nodes& nodes);
   void (*gather)(const Windows& windows, const Located& located, const Nodes& nodes,
                  const Gather& gather);
-  /// One column: adds to [cell][column][kCellPowers], and evaluates [cell][row][kCellPowers].
-  void (*add_powers)(const Located& located, const double* values, size_t columns, double* cells);
+  /// One column: adds to the cells, and evaluates [cell][row][kCellPowers].
+  void (*add_powers)(const Located& located, const double* values, size_t columns,
+                     const Cells& cells);
   void (*evaluate_powers)(const Located& located, const double* cells, size_t rows, double* out,
                           size_t stride);
   void (*look_up_bounds)(const Lookup& lookup);
@@ -176,6 +191,13 @@ struct Loops {
   bool (*solve)(const Solve& solve);
   /// In place, on `count` values rounded up to kLanes.
   void (*log)(double* values, size_t count);
+  /// For each of `chunks` runs of `length` values, a multiple of 16 up to 64, writes a bit per
+  /// value that is outside its own `low` and `high`, which have that length too.
+  void (*find_outside)(const double* values, size_t chunks, size_t length, const double* low,
+                       const double* high, std::uint64_t* bits);
+  /// A bit for each of up to kLanes lanes whose sum misses the tolerance.
+  std::uint64_t (*find_misses)(const Tolerance& tolerance, const double* errors,
+                               const double* floors, size_t count);
   /// Copies values, if `out` is not null, and widens low and high, which repeat with `period`, a
   /// multiple of kLanes. Returns whether all were finite.
   bool (*copy_and_bound)(const double* in, size_t count, size_t period, double* out, double* low,

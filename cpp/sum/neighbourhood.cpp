@@ -1,7 +1,10 @@
 #include "sum/neighbourhood.hpp"
 
+#include <bit>
 #include <cmath>
-#include <numeric>
+#include <utility>
+
+#include "simd/dispatch.hpp"
 
 namespace kernfit {
 namespace {
@@ -9,7 +12,7 @@ namespace {
 /// Weights beyond this depth matter only to queries that are far from all the data.
 constexpr double kDepth = 64;
 constexpr size_t kSample = 1024;
-constexpr size_t kBatch = 64;
+constexpr size_t kChunk = 16;
 constexpr size_t kGrain = size_t{1} << 16U;
 
 }  // namespace
@@ -108,36 +111,83 @@ void Neighbourhood::mark(const Queries& queries, std::span<const Row> ids) {
     is_marked_[i] = static_cast<char>(is_marked_[i] != 0 || counts[i] > 0);
 }
 
+bool Neighbourhood::has_cell(const Cells& cells, bool is_marked) const {
+  for (size_t i = cells.begin[0]; i < cells.end[0]; ++i) {
+    for (size_t j = cells.begin[1]; j < cells.end[1]; ++j) {
+      const char* row = &is_marked_[place({i, j, 0})];
+      if (std::find(row + cells.begin[2], row + cells.end[2], static_cast<char>(is_marked)) !=
+          row + cells.end[2])
+        return true;
+    }
+  }
+  return false;
+}
+
+/// Grows from the middle cell, face by face. The outermost cells are marked, and stop it.
+Neighbourhood::Cells Neighbourhood::clear_cells() const {
+  Cells clear;
+  for (size_t axis = 0; axis < dims_; ++axis)
+    clear.end[axis] = 1 + (clear.begin[axis] = side_[axis] / 2);
+  if (has_cell(clear, true)) return {.begin = clear.end, .end = clear.begin};
+  for (unsigned open = (1U << 2 * dims_) - 1; open != 0;) {
+    for (size_t face = 0; face < 2 * dims_; ++face) {
+      if ((open >> face & 1U) == 0) continue;
+      const size_t axis = face / 2;
+      Cells slab = clear;
+      slab.begin[axis] = face % 2 == 0 ? clear.begin[axis] - 1 : clear.end[axis];
+      slab.end[axis] = slab.begin[axis] + 1;
+      if (has_cell(slab, true)) {
+        open &= ~(1U << face);
+      } else {
+        clear.begin[axis] = std::min(clear.begin[axis], slab.begin[axis]);
+        clear.end[axis] = std::max(clear.end[axis], slab.end[axis]);
+      }
+    }
+  }
+  return clear;
+}
+
 std::vector<Row> Neighbourhood::marked_rows(Team& team) const {
-  // In one column the marks are mostly in the tails, and a batch's range shows that it has none.
-  const auto middle = is_marked_.begin() + static_cast<std::ptrdiff_t>(side_[0] / 2);
-  const auto clear_end = std::find(middle, is_marked_.end(), 1) - is_marked_.begin();
-  const auto clear_begin =
-      is_marked_.rend() - std::find(std::reverse_iterator(middle), is_marked_.rend(), 1);
-  const auto is_clear = [&](const double* x, size_t count) {
-    const auto [low, high] = range_of(x, count);
-    return cell_of(0, low) >= clear_begin && cell_of(0, high) < clear_end;
-  };
+  // Marks are mostly in the tails, so a quick test of a box without any rules out most rows.
+  const Cells clear = clear_cells();
+  std::array<double, kChunk * kMaxDims> low{};
+  std::array<double, kChunk * kMaxDims> high{};
+  for (size_t k = 0; k < kChunk * dims_; ++k) {
+    const size_t axis = k % dims_;
+    const auto middle = [&](size_t cell) { return low_[axis] + (real(cell) - 0.5) / scale_[axis]; };
+    low[k] = middle(clear.begin[axis]);
+    high[k] = middle(clear.end[axis] - 1);
+    if (std::cmp_less(cell_of(axis, low[k]), clear.begin[axis]) ||
+        std::cmp_greater_equal(cell_of(axis, high[k]), clear.end[axis]))
+      low[k] = kInfinity;
+  }
   std::vector<std::vector<Row>> found(ceil_div(sources_.size(), kGrain));
   team.for_ranges(sources_.size(), kGrain, real(dims_), [&](size_t begin, size_t end) {
     std::vector<Row>& rows = found[begin / kGrain];
-    std::array<std::int32_t, kBatch> places{};
-    for (size_t first = begin; first < end; first += kBatch) {
-      const size_t count = std::min(kBatch, end - first);
-      if (dims_ == 1 && is_clear(sources_.index->row(first), count)) continue;
-      places.fill(0);
-      for (size_t axis = 0; axis < dims_; ++axis) {
-        const double* x = sources_.index->row(first) + axis;
-        const auto side = static_cast<std::int32_t>(side_[axis]);
-        for (size_t i = 0; dims_ == 1 && i < count; ++i) places[i] = cell_of(0, x[i]);
-        for (size_t i = 0; dims_ > 1 && i < count; ++i)
-          places[i] = places[i] * side + cell_of(axis, x[i * dims_]);
-      }
-      const char* is_marked = is_marked_.data();
-      for (size_t i = 0; i < count; ++i) {
-        if (is_marked[places[i]] != 0) rows.push_back(static_cast<Row>(first + i));
+    const auto look_up = [&](size_t row) {
+      Cell cell{};
+      for (size_t axis = 0; axis < dims_; ++axis)
+        cell[axis] = cell_of(axis, sources_.index->row(row)[axis]);
+      if (is_marked_[place(cell)] != 0) rows.push_back(static_cast<Row>(row));
+    };
+    constexpr size_t kChunks = 64;
+    std::array<std::uint64_t, kChunks> outside{};
+    const std::uint64_t one_row = (1U << dims_) - 1;
+    size_t first = begin;
+    while (const size_t chunks = std::min(kChunks, (end - first) / kChunk)) {
+      simd::loops().find_outside(sources_.index->row(first), chunks, kChunk * dims_, low.data(),
+                                 high.data(), outside.data());
+      for (std::uint64_t bits : std::span(outside).first(chunks)) {
+        while (bits != 0) {
+          const size_t k =
+              static_cast<std::uint8_t>(std::countr_zero(bits)) / static_cast<std::uint8_t>(dims_);
+          bits &= ~(one_row << k * dims_);
+          look_up(first + k);
+        }
+        first += kChunk;
       }
     }
+    for (; first < end; ++first) look_up(first);
   });
   std::vector<Row> rows;
   for (const auto& some : found) rows.insert(rows.end(), some.begin(), some.end());
@@ -168,14 +218,7 @@ std::vector<double> Neighbourhood::mass_without(std::span<const Row> rows, Team&
 bool Neighbourhood::serves(const Queries& queries, std::span<const Row> ids) const {
   Buffer<double> space;
   return points_ && std::ranges::all_of(ids, [&](const Row& id) {
-           const auto [begin, end] = near(queries.rows(&id, 0, 1, space));
-           for (size_t i = begin[0]; i < end[0]; ++i) {
-             for (size_t j = begin[1]; j < end[1]; ++j) {
-               const char* row = &is_marked_[place({i, j, 0})];
-               if (std::find(row + begin[2], row + end[2], 0) != row + end[2]) return false;
-             }
-           }
-           return true;
+           return !has_cell(near(queries.rows(&id, 0, 1, space)), false);
          });
 }
 

@@ -38,6 +38,9 @@ class Neighbourhood {
   }
   [[nodiscard]] Cells near(const double* query) const;
   void mark(const Queries& queries, std::span<const Row> ids);
+  [[nodiscard]] bool has_cell(const Cells& cells, bool is_marked) const;
+  /// A box of cells without a mark. It ends before it begins if there is none in the middle.
+  [[nodiscard]] Cells clear_cells() const;
   [[nodiscard]] std::vector<Row> marked_rows(Team& team) const;
   /// Per column, the absolute values of the other rows added up. `rows` is sorted.
   [[nodiscard]] std::vector<double> mass_without(std::span<const Row> rows, Team& team) const;

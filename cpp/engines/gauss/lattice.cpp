@@ -72,9 +72,16 @@ void Lattice::place(const Region& region) {
 }
 
 Volume Lattice::node_volume(const Extent& cells, Team& team) const {
-  if (dims_ == 1) return {1, {cells[0] * columns_ * kCellPowers}, 1, team};
+  // In one column, the cells' masses follow their powers.
+  if (dims_ == 1) return {1, {cells[0] * columns_ * (kCellPowers + 1)}, 1, team};
   const size_t overhang = design_.shape().width - 1;
   return {dims_, {cells[0] + overhang, cells[1] + overhang, cells[2] + overhang}, columns_, team};
+}
+
+simd::Cells Lattice::line_cells(const Volume& volume) const {
+  return {.powers = volume.column(0),
+          .mass = volume.column(0) + box_.cells[0] * columns_ * kCellPowers,
+          .leads_with_weights = sources_.leads_with_weights};
 }
 
 Bound::Seen Lattice::spread(Team& team) {
@@ -88,8 +95,7 @@ Bound::Seen Lattice::spread(Team& team) {
   // Each item fills a lattice of its own, which has to be worth adding up afterwards.
   const auto grain = std::max(
       {points.size / 16, static_cast<size_t>(10 * real(nodes_.size()) / cost_each), size_t{2048}});
-  // Weights have no sign, so in one column their power 0 is their mass already.
-  const bool has_mass_in_powers = dims_ == 1 && sources_.leads_with_weights;
+  const size_t batch = dims_ == 1 ? tuning::kLineBatch / std::min<size_t>(columns_, 2) : kStage;
   const Tiling tiling(box_, points, {}, dims_ > 1 && nodes_.size() > tuning::kCachedSize, grain,
                       seen.outside, team);
 
@@ -107,27 +113,24 @@ Bound::Seen Lattice::spread(Team& team) {
       const Tiling::Item& item = tiling.items()[k];
       const CellBox tile = box_.part(item.corner, tiling.extent());
       const Row* rows = tiling.rows(item, order);
-      for (size_t first = item.begin; first < item.end; first += kStage) {
+      for (size_t first = item.begin; first < item.end; first += batch) {
         if ((first - item.begin) % (64 * kStage) == 0) team.check();
         locator.locate(tile, rows == nullptr ? nullptr : rows + (first - item.begin), first,
-                       std::min(kStage, item.end - first), own_outside);
+                       std::min(batch, item.end - first), own_outside);
         const simd::Located& located = locator.located();
         sources_.load(locator.ids(), first, located.count, values.data(), kStage);
         if (dims_ == 1) {
-          simd::loops().add_powers(located, values.data(), columns_, own_nodes.column(0));
-        } else {
-          simd::loops().spread(spreading_, located, values.data(), own_nodes.nodes());
+          simd::loops().add_powers(located, values.data(), columns_, line_cells(own_nodes));
+          continue;
         }
-        if (columns_ > 1 || !has_mass_in_powers)
-          locator.coarse_places(own_mass, shift, places.data());
+        simd::loops().spread(spreading_, located, values.data(), own_nodes.nodes());
+        locator.coarse_places(own_mass, shift, places.data());
         for (size_t c = 0; c < columns_; ++c) {
           double* cells = own_mass.column(c);
           const double* column = &values[c * kStage];
-          if (c == 0 && has_mass_in_powers) continue;
           for (size_t i = 0; i < located.count; ++i) cells[places[i]] += std::abs(column[i]);
-          if (least == 0 && located.count > 0 && (c > 0 || !sources_.leads_with_weights)) {
+          if (least == 0 && (c > 0 || !sources_.leads_with_weights))
             least = std::min(range_of(column, located.count).first, 0.0);
-          }
         }
       }
       items.in_turn(k, [&] {
@@ -141,8 +144,13 @@ Bound::Seen Lattice::spread(Team& team) {
     }
   });
 
-  for (size_t cell = 0; has_mass_in_powers && cell < box_.cells[0]; ++cell) {
-    seen.mass.column(0)[cell >> shift] += nodes_.column(0)[cell * columns_ * kCellPowers];
+  if (dims_ > 1) return seen;
+  const simd::Cells line = line_cells(nodes_);
+  for (size_t k = 0; k < box_.cells[0] * columns_; ++k) {
+    const double sum = line.powers[k * kCellPowers];
+    const double mass = k % columns_ == 0 && line.leads_with_weights ? sum : line.mass[k];
+    seen.mass.column(k % columns_)[k / columns_ >> shift] += mass;
+    seen.has_signs = seen.has_signs || sum < mass;
   }
   return seen;
 }
