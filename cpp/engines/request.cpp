@@ -47,8 +47,8 @@ const double* Queries::rows(const Row* ids, size_t first, size_t count,
     Row node = ids == nullptr ? static_cast<Row>(first + i) : ids[i];
     for (size_t axis = dims; axis-- > 0;) {
       const auto length = static_cast<Row>(axes[axis].size());
-      out[i * dims + axis] = axes[axis][node % length];
-      node /= length;
+      out[i * dims + axis] = axes[axis][axis == 0 ? node : node % length];
+      if (axis > 0) node /= length;
     }
   }
   return out;

@@ -140,7 +140,8 @@ class Missed {
     ids_.insert(ids_.end(), ids.begin(), ids.end());
   }
   std::vector<Row> sorted() {
-    std::ranges::sort(ids_);
+    // They come in long runs, which suit merging.
+    std::ranges::stable_sort(ids_);
     return std::move(ids_);
   }
 

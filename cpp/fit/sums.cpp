@@ -39,8 +39,8 @@ void Sums::check(Block& block, double atol, bool may_underflow) const {
           .growth = growth,
           .rtol = 0.9 * plan_.request().rtol,  // the rest is for the kernel's own rounding
           .atol = atol,
-          .underflow = block.underflow[c],
-          .underflow_without_floor = may_underflow ? 0 : block.underflow[c],
+          .lost = block.underflow[c],
+          .lost_without_floor = may_underflow ? 0 : block.underflow[c],
           .atol_if_maybe_empty = has_edge ? 0 : atol};  // an empty window gives exactly 0
       bits |= simd::loops().find_misses(tolerance, block.errors(c) + first, block.floors(c) + first,
                                         std::min(simd::kLanes, block.count - first));

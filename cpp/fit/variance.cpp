@@ -1,7 +1,10 @@
 #include "fit/variance.hpp"
 
+#include <bit>
 #include <cmath>
 #include <stdexcept>
+
+#include "simd/dispatch.hpp"
 
 namespace kernfit {
 namespace {
@@ -68,12 +71,19 @@ void Variance::compute(const Queries& queries, size_t target, double* out, const
   Buffer<char> is_direct(queries.size, 1);
   const auto keep = [&](const Block& block, const Solved& solved) {
     const double if_empty = fit_.options().ridge > 0 ? 0 : kNan;
-    for (size_t lane = 0; lane < block.count; ++lane) {
+    const Row* ids = block.ids.data();
+    const size_t count = block.count;
+    for (size_t a = 0; a < n_basis; ++a) {
+      const double* from = solved.equivalent + a * block.stride;
+      double* to = &equivalent[a * queries.size];
+      for (size_t lane = 0; lane < count; ++lane) to[ids[lane]] = from[lane];
+    }
+    char* flags = is_direct.data();
+    for (size_t lane = 0; lane < count; ++lane) {
       const std::int8_t outcome = solved.outcome[lane];
-      double* row = &equivalent[block.ids[lane] * n_basis];
-      for (size_t a = 0; a < n_basis; ++a) row[a] = solved.equivalent[a * block.stride + lane];
-      if (outcome < 0) std::fill_n(row, n_basis, outcome == kEmpty ? if_empty : kNan);
-      is_direct[block.ids[lane]] = static_cast<char>(outcome == kDoubtful);
+      flags[ids[lane]] = static_cast<char>(outcome == kDoubtful);
+      for (size_t a = 0; outcome < 0 && a < n_basis; ++a)
+        equivalent[a * queries.size + ids[lane]] = outcome == kEmpty ? if_empty : kNan;
     }
   };
   if (fitted != nullptr) {
@@ -83,7 +93,7 @@ void Variance::compute(const Queries& queries, size_t target, double* out, const
         queries, {.take = [&](Block& block) { keep(block, fit_.solve(queries, block, target)); }},
         team);
   }
-  const auto take = [&](Block& block) { finish(block, equivalent.data(), out); };
+  const auto take = [&](Block& block) { finish(block, equivalent.data(), queries.size, out); };
   for (const Row query : squared_.run(queries, {.take = take}, team)) is_direct[query] = 1;
 
   std::vector<Row> ids;
@@ -111,47 +121,51 @@ void Variance::compute(const Queries& queries, size_t target, double* out, const
   for (size_t i = 0; target > 0 && i < queries.size * n_columns; ++i) out[i] = out[i] * unit * unit;
 }
 
-void Variance::finish(Block& block, const double* equivalent, double* out) const {
+void Variance::finish(Block& block, const double* equivalent, size_t n_queries, double* out) const {
   const size_t n_basis = fit_.n_basis();
   const size_t count = block.count;
   const size_t stride = block.stride;
-  double* g = block.scratch.hold((n_basis + 3) * stride);
+  const Row* ids = block.ids.data();
+  double* g = block.scratch.hold((n_basis + 2) * stride);
   double* variance = g + n_basis * stride;
-  double* growth = variance + stride;
-  double* doubt = growth + stride;
-  for (size_t lane = 0; lane < count; ++lane) {
-    for (size_t a = 0; a < n_basis; ++a)
-      g[a * stride + lane] = equivalent[block.ids[lane] * n_basis + a];
-    doubt[lane] = 0;
+  double* error = variance + stride;
+  for (size_t a = 0; a < n_basis; ++a) {
+    for (size_t lane = 0; lane < count; ++lane)
+      g[a * stride + lane] = equivalent[a * n_queries + ids[lane]];
   }
+  std::array<std::uint64_t, simd::kStage / simd::kLanes> misses{};
   for (size_t c = 0; c < block.columns; ++c) {
-    std::fill_n(variance, 2 * stride, 0.0);
-    for (size_t a = 0; a < n_basis; ++a) {
-      for (size_t b = 0; b <= a; ++b) {
-        const size_t term = products_[a * n_basis + b];
-        const double* moment = block.sums(c) + term * stride;
-        const double both_ways = a == b ? 1 : 2;
-        const double term_growth = block.growth[term];
-        for (size_t lane = 0; lane < count; ++lane) {
-          const double product = both_ways * g[a * stride + lane] * g[b * stride + lane];
-          variance[lane] += product * moment[lane];
-          growth[lane] += std::abs(product) * term_growth;
-        }
-      }
-    }
+    simd::loops().quadratic_form({.lanes = count,
+                                  .stride = stride,
+                                  .n_basis = n_basis,
+                                  .products = products_.data(),
+                                  .g = g,
+                                  .moments = block.sums(c),
+                                  .growth = block.growth.data(),
+                                  .value = variance,
+                                  .per_error = error});
     const double* errors = block.errors(c);
     const double underflow = block.underflow[c];
-    const double dropped = dropped_noise_[c];
+    // An infinite error becomes NaN, which does not pass beside an infinite variance either.
     for (size_t lane = 0; lane < count; ++lane) {
-      // Where both are infinite the difference is NaN, which does not pass.
-      const double error = growth[lane] * (errors[lane] + underflow) + dropped;
-      doubt[lane] += error - kTolerance * variance[lane] <= 0 ? 0 : 1;
+      const double bound = error[lane] * (errors[lane] + underflow);
+      error[lane] = bound + 0 * bound;
     }
-    for (size_t lane = 0; lane < count; ++lane)
-      out[block.ids[lane] * block.columns + c] = variance[lane];
+    const simd::Tolerance tolerance{.growth = 1,
+                                    .rtol = kTolerance,
+                                    .lost = dropped_noise_[c],
+                                    .lost_without_floor = dropped_noise_[c]};
+    for (size_t first = 0; first < count; first += simd::kLanes) {
+      misses.at(first / simd::kLanes) |= simd::loops().find_misses(
+          tolerance, error + first, variance + first, std::min(simd::kLanes, count - first));
+    }
+    for (size_t lane = 0; lane < count; ++lane) out[ids[lane] * block.columns + c] = variance[lane];
   }
-  for (size_t lane = 0; lane < count; ++lane) {
-    if (doubt[lane] > 0 && !std::isnan(g[lane])) block.missed.push_back(block.ids[lane]);
+  for (size_t k = 0; k < misses.size(); ++k) {
+    for (std::uint64_t bits = misses.at(k); bits != 0; bits &= bits - 1) {
+      const size_t lane = k * simd::kLanes + std::countr_zero(bits);
+      if (!std::isnan(g[lane])) block.missed.push_back(ids[lane]);
+    }
   }
 }
 

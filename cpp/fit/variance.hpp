@@ -18,7 +18,8 @@ class Variance {
                Team& team) const;
 
  private:
-  void finish(Block& block, const double* equivalent, double* out) const;
+  /// `equivalent` is [basis][query].
+  void finish(Block& block, const double* equivalent, size_t n_queries, double* out) const;
 
   std::unique_ptr<LocalFit> tight_fit_;
   const LocalFit& fit_;

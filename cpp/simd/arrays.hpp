@@ -32,8 +32,7 @@ inline std::uint64_t find_misses(const Tolerance& tolerance, const double* error
   for (size_t i = 0; i < count; i += Lanes::kSize) {
     const Lanes error = Lanes::load(errors + i);
     const Lanes floor = Lanes::load(floors + i);
-    const Lanes lost =
-        max(if_above(floor, 0.0, tolerance.underflow), tolerance.underflow_without_floor);
+    const Lanes lost = max(if_above(floor, 0.0, tolerance.lost), tolerance.lost_without_floor);
     const Lanes atol = max(if_above(floor, error, tolerance.atol), tolerance.atol_if_maybe_empty);
     bits |= bits_above_zero(unless_at_most(fma(error, tolerance.growth, lost),
                                            fma(floor, tolerance.rtol, atol), 1.0))

@@ -92,21 +92,28 @@ void with_shape(size_t width, size_t dims, Body body) {
 /// cache.
 constexpr size_t kGroup = 32;
 
-template <size_t Width, size_t Dims>
-KERNFIT_INLINE void spread_point(const double (&window)[Dims][kMaxWindowWidth], double value,
-                                 double* start, const Nodes& nodes) {
-  const auto last = Window<Width>::load(window[Dims - 1]);
+/// For Woven columns at once. `values` has rows of kStage.
+template <size_t Width, size_t Woven, size_t Dims>
+KERNFIT_INLINE void spread_point(const double (&window)[Dims][kMaxWindowWidth],
+                                 const double* values, double* start, const Nodes& nodes) {
+  using Row = Window<Woven * Width>;
+  alignas(64) double woven[Row::kSize]{};
+  for (size_t k = 0; k < Width; ++k) {
+    for (size_t c = 0; c < Woven; ++c)
+      woven[k * Woven + c] = window[Dims - 1][k] * values[c * kStage];
+  }
+  const Row last = Row::load(woven);
   for (size_t plane = 0; plane < (Dims == 3 ? Width : 1); ++plane) {
-    const auto scaled = last * (value * (Dims == 3 ? window[0][plane] : 1));
+    const Row scaled = Dims == 3 ? last * window[0][plane] : last;
     double* row = start + plane * nodes.strides[0];
     unrolled<Width>([&](size_t k) KERNFIT_LAMBDA_INLINE {
-      fma(scaled, window[Dims - 2][k], Window<Width>::load(row)).store(row);
+      fma(scaled, window[Dims - 2][k], Row::load(row)).store(row);
       row += nodes.strides[Dims - 2];
     });
   }
 }
 
-template <size_t Width, size_t Dims>
+template <size_t Width, size_t Woven, size_t Dims>
 void spread_points(const Windows& windows, const Located& located, const double* values,
                    const Nodes nodes) {
   alignas(64) double window[kGroup][Dims][kMaxWindowWidth];
@@ -114,11 +121,11 @@ void spread_points(const Windows& windows, const Located& located, const double*
     const size_t count = located.count - first < kGroup ? located.count - first : kGroup;
     for (size_t i = 0; i < count; ++i)
       evaluate_windows<Width>(windows, 0, located, first + i, window[i]);
-    for (size_t column = 0; column < nodes.columns; ++column) {
+    for (size_t array = 0; array < nodes.columns / Woven; ++array) {
       for (size_t i = 0; i < count; ++i) {
-        spread_point<Width>(window[i], values[column * kStage + first + i],
-                            corner<Dims>(nodes, located, first + i) + column * nodes.column_stride,
-                            nodes);
+        spread_point<Width, Woven>(
+            window[i], values + array * Woven * kStage + first + i,
+            corner<Dims>(nodes, located, first + i) + array * nodes.column_stride, nodes);
       }
     }
   }
@@ -127,7 +134,11 @@ void spread_points(const Windows& windows, const Located& located, const double*
 inline void spread(const Windows& windows, const Located& located, const double* values,
                    const Nodes& nodes) {
   with_shape(windows.width, nodes.dims, [&](auto width, auto dims) {
-    spread_points<width, dims>(windows, located, values, nodes);
+    if constexpr (dims == 2) {
+      if (nodes.strides[1] == 2)
+        return spread_points<width, 2, dims>(windows, located, values, nodes);
+    }
+    spread_points<width, 1, dims>(windows, located, values, nodes);
   });
 }
 

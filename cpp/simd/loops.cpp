@@ -23,6 +23,7 @@ constinit const Loops KERNFIT_LOOPS = {
     .look_up_bounds = look_up_bounds,
     .convolve = convolve,
     .solve = solve,
+    .quadratic_form = quadratic_form,
     .log = log,
     .find_outside = find_outside,
     .find_misses = find_misses,

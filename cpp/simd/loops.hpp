@@ -89,7 +89,8 @@ struct Windows {
   const double* coefficients[kMaxLatticeDims];
 };
 
-/// One array of nodes per value column; the last axis is contiguous.
+/// One array of nodes per value column; the last axis is contiguous. For spreading in two
+/// dimensions its stride may be 2, and each array then holds two columns, node by node.
 struct Nodes {
   double* data;
   size_t dims, columns, column_stride;
@@ -146,11 +147,22 @@ struct Solve {
   double* scratch;       ///< n_basis * (n_basis + 3) rows of kLanes
 };
 
-/// A sum meets this if error * growth + underflow <= rtol * floor + atol.
+/// g' Q g for queries side by side in rows `stride` apart, where Q holds one column's moments.
+struct QuadraticForm {
+  size_t lanes, stride, n_basis;
+  const size_t* products;  ///< as in Solve
+  const double* g;
+  const double* moments;
+  const double* growth;
+  double* value;      ///< out
+  double* per_error;  ///< out: how far the value moves per unit of the moments' error
+};
+
+/// A sum meets this if error * growth + lost <= rtol * floor + atol.
 struct Tolerance {
-  double growth, rtol, atol, underflow;
-  double underflow_without_floor;  ///< where the floor is 0
-  double atol_if_maybe_empty;      ///< where the floor is within the error
+  double growth, rtol, atol, lost;
+  double lost_without_floor;   ///< no more than `lost`, for a floor of 0
+  double atol_if_maybe_empty;  ///< no more than `atol`, for a floor within the error
 };
 
 struct Loops {
@@ -189,6 +201,7 @@ struct Loops {
 
   /// Returns true if there is no doubt in any lane, spare ones included.
   bool (*solve)(const Solve& solve);
+  void (*quadratic_form)(const QuadraticForm& form);
   /// In place, on `count` values rounded up to kLanes.
   void (*log)(double* values, size_t count);
   /// For each of `chunks` runs of `length` values, a multiple of 16 up to 64, writes a bit per

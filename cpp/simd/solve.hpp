@@ -162,5 +162,24 @@ inline bool solve(const Solve& shared_task) {
   return total(doubts) == 0;
 }
 
+inline void quadratic_form(const QuadraticForm& shared_form) {
+  const QuadraticForm form = shared_form;
+  for (size_t lane = 0; lane < form.lanes; lane += Lanes::kSize) {
+    Lanes value = Lanes::all(0);
+    Lanes per_error = Lanes::all(0);
+    for (size_t a = 0; a < form.n_basis; ++a) {
+      for (size_t b = 0; b <= a; ++b) {
+        const size_t term = form.products[a * form.n_basis + b];
+        const Lanes product = Lanes::load(form.g + a * form.stride + lane) * (a == b ? 1.0 : 2.0) *
+                              Lanes::load(form.g + b * form.stride + lane);
+        value = fma(product, Lanes::load(form.moments + term * form.stride + lane), value);
+        per_error = fma(abs(product), form.growth[term], per_error);
+      }
+    }
+    value.store(form.value + lane);
+    per_error.store(form.per_error + lane);
+  }
+}
+
 }  // namespace
 }  // namespace kernfit::simd

@@ -74,9 +74,10 @@ std::int32_t Neighbourhood::cell_of(size_t axis, double x) const {
 Neighbourhood::Cells Neighbourhood::near(const double* query) const {
   Cells cells;
   for (size_t axis = 0; axis < dims_; ++axis) {
+    // Rounding keeps order, so no point in reach falls outside the rounded ends.
     const double reach = reach_ * sources_.bandwidth[axis];
-    cells.begin[axis] = cell_of(axis, std::nextafter(query[axis] - reach, -kInfinity));
-    cells.end[axis] = cell_of(axis, std::nextafter(query[axis] + reach, kInfinity)) + 1;
+    cells.begin[axis] = cell_of(axis, query[axis] - reach);
+    cells.end[axis] = cell_of(axis, query[axis] + reach) + 1;
   }
   return cells;
 }
@@ -85,8 +86,11 @@ void Neighbourhood::mark(const Queries& queries, std::span<const Row> ids) {
   // Each query adds 1 and -1 at the corners of its box; running sums then fill the boxes in.
   std::vector<std::int64_t> counts(side_[0] * side_[1] * side_[2]);
   Buffer<double> space;
-  for (const Row& id : ids) {
-    const Cells cells = near(queries.rows(&id, 0, 1, space));
+  const double* rows = nullptr;
+  for (size_t k = 0; k < ids.size(); ++k, rows += dims_) {
+    if (k % simd::kStage == 0)
+      rows = queries.rows(&ids[k], 0, std::min(simd::kStage, ids.size() - k), space);
+    const Cells cells = near(rows);
     for (size_t corner = 0; corner < size_t{1} << dims_; ++corner) {
       Cell cell = cells.begin;
       int change = 1;

@@ -71,11 +71,15 @@ void Lattice::place(const Region& region) {
   inner_ = box_.part(inner_corner_, inner_cells);
 }
 
-Volume Lattice::node_volume(const Extent& cells, Team& team) const {
+Volume Lattice::node_volume(const Extent& cells, size_t woven, Team& team) const {
   // In one column, the cells' masses follow their powers.
   if (dims_ == 1) return {1, {cells[0] * columns_ * (kCellPowers + 1)}, 1, team};
   const size_t overhang = design_.shape().width - 1;
-  return {dims_, {cells[0] + overhang, cells[1] + overhang, cells[2] + overhang}, columns_, team};
+  return {dims_,
+          {cells[0] + overhang, cells[1] + overhang, cells[2] + overhang},
+          columns_,
+          team,
+          woven};
 }
 
 simd::Cells Lattice::line_cells(const Volume& volume) const {
@@ -85,7 +89,7 @@ simd::Cells Lattice::line_cells(const Volume& volume) const {
 }
 
 Bound::Seen Lattice::spread(Team& team) {
-  nodes_ = node_volume(box_.cells, team);
+  nodes_ = node_volume(box_.cells, 1, team);
   Bound::Seen seen{.mass = bound_.coarse_volume(box_.cells, team)};
   const size_t shift = bound_.shift();
   const Queries points = sources_.as_queries();
@@ -101,7 +105,8 @@ Bound::Seen Lattice::spread(Team& team) {
 
   team.run(tiling.items().size(), real(points.size) * cost_each, [&](Items& items) {
     Team alone(1);
-    Volume own_nodes = node_volume(tiling.extent(), alone);
+    // Woven columns share cache lines, and fewer of their stores straddle two.
+    Volume own_nodes = node_volume(tiling.extent(), dims_ == 2 && columns_ % 2 == 0 ? 2 : 1, alone);
     Volume own_mass = bound_.coarse_volume(tiling.extent(), alone);
     Locator locator(points);
     Buffer<double> values(columns_ * kStage);

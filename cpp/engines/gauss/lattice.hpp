@@ -19,7 +19,7 @@ class Lattice {
 
  private:
   void place(const Region& region);
-  [[nodiscard]] Volume node_volume(const Extent& cells, Team& team) const;
+  [[nodiscard]] Volume node_volume(const Extent& cells, size_t woven, Team& team) const;
   [[nodiscard]] simd::Cells line_cells(const Volume& volume) const;
   Bound::Seen spread(Team& team);
   void gather(Locator& locator, size_t first, Block& block) const;

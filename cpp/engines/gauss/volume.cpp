@@ -6,10 +6,11 @@ namespace kernfit::gauss {
 
 using simd::kLanes;
 
-Volume::Volume(size_t dims, const Extent& shape, size_t columns, Team& team) {
+Volume::Volume(size_t dims, const Extent& shape, size_t columns, Team& team, size_t woven)
+    : woven_(woven) {
   nodes_.dims = dims;
   nodes_.columns = columns;
-  size_t size = 1;
+  size_t size = woven;
   for (size_t axis = dims; axis-- > 0;) {
     shape_[axis] = shape[axis];
     nodes_.strides[axis] = size;
@@ -17,7 +18,7 @@ Volume::Volume(size_t dims, const Extent& shape, size_t columns, Team& team) {
     size = (ceil_div(size * shape[axis], 8) | 1U) * 8;
   }
   nodes_.column_stride = size;
-  data_ = Buffer<double>(size * columns);
+  data_ = Buffer<double>(size * columns / woven);
   nodes_.data = data_.data();
   team.for_ranges(data_.size(), 1U << 18U, 1,
                   [&](size_t begin, size_t end) { std::fill(&data_[begin], &data_[end], 0.0); });
@@ -33,13 +34,16 @@ void Volume::absorb(Volume& part, const Extent& corner) {
     offset += corner[axis] * stride(axis);
   }
   const size_t length = std::min(part.shape_[last], shape_[last] - corner[last]);
-  for (size_t c = 0; c < nodes_.columns; ++c) {
+  const size_t woven = part.woven_;
+  for (size_t c = 0; c < nodes_.columns; c += woven) {
     for (size_t i = 0; i < rows[0]; ++i) {
       for (size_t j = 0; j < rows[1]; ++j) {
         double* from = part.column(c) + i * part.stride(0) + j * part.stride(1);
-        double* to = column(c) + offset + i * stride(0) + j * stride(1);
-        for (size_t k = 0; k < length; ++k) to[k] += from[k];
-        std::fill_n(from, length, 0.0);
+        for (size_t strand = 0; strand < woven; ++strand) {
+          double* to = column(c + strand) + offset + i * stride(0) + j * stride(1);
+          for (size_t k = 0; k < length; ++k) to[k] += from[k * woven + strand];
+        }
+        std::fill_n(from, length * woven, 0.0);
       }
     }
   }

@@ -14,13 +14,17 @@ using Extent = std::array<size_t, simd::kMaxLatticeDims>;
 class Volume {
  public:
   Volume() = default;
-  Volume(size_t dims, const Extent& shape, size_t columns, Team& team);
+  /// With `woven` above 1 that many columns share an array, node by node, and the volume can only
+  /// be spread to and absorbed.
+  Volume(size_t dims, const Extent& shape, size_t columns, Team& team, size_t woven = 1);
 
   [[nodiscard]] const Extent& shape() const { return shape_; }
   [[nodiscard]] size_t stride(size_t axis) const { return nodes_.strides[axis]; }
   [[nodiscard]] size_t size() const { return data_.size(); }
   [[nodiscard]] const simd::Nodes& nodes() const { return nodes_; }
-  [[nodiscard]] double* column(size_t c) const { return nodes_.data + c * nodes_.column_stride; }
+  [[nodiscard]] double* column(size_t c) const {
+    return nodes_.data + c / woven_ * nodes_.column_stride + c % woven_;
+  }
 
   /// Adds `part`, with its first node at `corner`, as far as it fits; and clears it.
   void absorb(Volume& part, const Extent& corner);
@@ -31,6 +35,7 @@ class Volume {
 
  private:
   Extent shape_{1, 1, 1};
+  size_t woven_ = 1;
   Buffer<double> data_;
   simd::Nodes nodes_{};
 };
