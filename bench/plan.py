@@ -67,22 +67,33 @@ def give_up(*_: object) -> None:
     raise TimeoutError
 
 
+def fit_and_use_twice(work: Work) -> str:
+    """The engine of the first call. A later row is timed too, or skipping the index would win."""
+    model = work.fit()
+    evaluate = model.pdf if work.degree is None else model.predict
+    evaluate(work.queries)
+    engine = _core.last_engine()
+    evaluate(work.X[:1])
+    return engine
+
+
 def time_engine(work: Work, engine: str, limit: float) -> tuple[float, str]:
     """The best time, or infinity if every run passes `limit`, and the engine that ran."""
 
-    def run() -> None:
+    def run() -> str:
         # The core polls for signals, so the alarm stops it as Ctrl-C would.
         with contextlib.suppress(TimeoutError):
             try:
                 signal.setitimer(signal.ITIMER_REAL, limit)
-                work.estimate()
+                return fit_and_use_twice(work)
             finally:
                 signal.setitimer(signal.ITIMER_REAL, 0)
+        return engine
 
     _core.force_engine(engine)
     try:
-        seconds = best_time(run, budget=0.03)[0]
-        return (seconds, _core.last_engine()) if seconds < limit else (math.inf, engine)
+        seconds, ran = best_time(run, budget=0.03)
+        return (seconds, ran) if seconds < limit else (math.inf, engine)
     except MemoryError:
         return math.inf, engine
     finally:

@@ -274,7 +274,9 @@ std::vector<Row> sum_by_sweep(const WeightedTree& points, const Request& request
   const auto tree =
       queries.is_every_point ? nullptr : tree_of(queries, {}, points.sources().bandwidth, team);
   const Columns& sorted = (tree ? *tree : points.tree()).points();
-  const size_t grain = std::clamp<size_t>(queries.size / 16, kChunk, kItem);
+  // Queries among far more points are shared out even if they are few.
+  const size_t least = points.sources().size() > 64 * queries.size ? 16 : kChunk;
+  const size_t grain = std::clamp<size_t>(queries.size / 16, least, kItem);
   Missed missed;
   team.run(ceil_div(queries.size, grain),
            40 * real(queries.size) + 4 * real(points.sources().size()), [&](Items& items) {

@@ -85,6 +85,9 @@ class Search {
     tile_.begin();
     add_found();
     if (is_compact(kernel_)) {
+      const bool is_empty =
+          points_.sources().leads_with_weights && absolute_sum(block_.sums(0), block_.count) == 0;
+      if (is_empty) return set_aside_empty(positions);
       bound_edge();
     } else {
       while (reach_further()) add_found();

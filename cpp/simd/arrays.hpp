@@ -7,9 +7,8 @@
 namespace kernfit::simd {
 namespace {
 
-inline void log(double* values, size_t count) {
-  for (size_t i = 0; i < count; i += kWidth)
-    xsimd::log(Batch::load_unaligned(values + i)).store_unaligned(values + i);
+inline void take_logs(double* values, size_t count) {
+  for (size_t i = 0; i < count; i += Lanes::kSize) log(Lanes::load(values + i)).store(values + i);
 }
 
 inline void find_outside(const double* values, size_t chunks, size_t length, const double* low,

@@ -99,6 +99,7 @@ KERNFIT_PARTWISE(max, xsimd::max(a, b))
 KERNFIT_PARTWISE(min, xsimd::min(a, b))
 KERNFIT_PARTWISE(abs, xsimd::abs(a))
 KERNFIT_PARTWISE(sqrt, xsimd::sqrt(a))
+KERNFIT_PARTWISE(log, xsimd::log(a))
 KERNFIT_PARTWISE(floor, xsimd::floor(a))
 KERNFIT_PARTWISE(sign, xsimd::sign(a))
 /// The last argument where the first two compare so, and 0 elsewhere.

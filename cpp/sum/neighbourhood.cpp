@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "simd/dispatch.hpp"
@@ -61,6 +62,7 @@ void Neighbourhood::find_core() {
     scale_[axis] = std::min(real(side_[axis] - 3) / (high_[axis] - low_[axis]), 1e300);
     // Outside this, a point is surely in an outermost cell.
     high_[axis] += 2 / scale_[axis];
+    median_[axis] = cell_of(axis, quantile(sample.size() / 2));
   }
 }
 
@@ -127,11 +129,11 @@ bool Neighbourhood::has_cell(const Cells& cells, bool is_marked) const {
   return false;
 }
 
-/// Grows from the middle cell, face by face. The outermost cells are marked, and stop it.
+/// Grows from the median, face by face. The outermost cells are marked, and stop it.
 Neighbourhood::Cells Neighbourhood::clear_cells() const {
   Cells clear;
   for (size_t axis = 0; axis < dims_; ++axis)
-    clear.end[axis] = 1 + (clear.begin[axis] = side_[axis] / 2);
+    clear.end[axis] = 1 + (clear.begin[axis] = median_[axis]);
   if (has_cell(clear, true)) return {.begin = clear.end, .end = clear.begin};
   for (unsigned open = (1U << 2 * dims_) - 1; open != 0;) {
     for (size_t face = 0; face < 2 * dims_; ++face) {
@@ -151,13 +153,29 @@ Neighbourhood::Cells Neighbourhood::clear_cells() const {
   return clear;
 }
 
+void Neighbourhood::keep_marked(std::span<Row> candidates, std::vector<Row>& rows) const {
+  size_t kept = 0;
+  for (const Row row : candidates) {
+    const double* x = sources_.index->row(row);
+    size_t cell = 0;
+    for (size_t axis = 0; axis < dims_; ++axis) cell = cell * side_[axis] + cell_of(axis, x[axis]);
+    candidates[kept] = row;
+    kept += is_marked_[cell] != 0 ? 1 : 0;
+  }
+  rows.insert(rows.end(), candidates.data(), candidates.data() + kept);
+}
+
 std::vector<Row> Neighbourhood::marked_rows(Team& team) const {
   // Marks are mostly in the tails, so a quick test of a box without any rules out most rows.
   const Cells clear = clear_cells();
   std::array<double, kChunk * kMaxDims> low{};
   std::array<double, kChunk * kMaxDims> high{};
+  std::array<Row, kChunk * kMaxDims> row_of{};
+  std::uint64_t first_values = 0;
   for (size_t k = 0; k < kChunk * dims_; ++k) {
     const size_t axis = k % dims_;
+    row_of[k] = static_cast<Row>(k / dims_);
+    if (axis == 0) first_values |= std::uint64_t{1} << k;
     const auto middle = [&](size_t cell) { return low_[axis] + (real(cell) - 0.5) / scale_[axis]; };
     low[k] = middle(clear.begin[axis]);
     high[k] = middle(clear.end[axis] - 1);
@@ -168,30 +186,26 @@ std::vector<Row> Neighbourhood::marked_rows(Team& team) const {
   std::vector<std::vector<Row>> found(ceil_div(sources_.size(), kGrain));
   team.for_ranges(sources_.size(), kGrain, real(dims_), [&](size_t begin, size_t end) {
     std::vector<Row>& rows = found[begin / kGrain];
-    const auto look_up = [&](size_t row) {
-      Cell cell{};
-      for (size_t axis = 0; axis < dims_; ++axis)
-        cell[axis] = cell_of(axis, sources_.index->row(row)[axis]);
-      if (is_marked_[place(cell)] != 0) rows.push_back(static_cast<Row>(row));
-    };
-    constexpr size_t kChunks = 64;
+    constexpr size_t kChunks = 32;
     std::array<std::uint64_t, kChunks> outside{};
-    const std::uint64_t one_row = (1U << dims_) - 1;
+    std::array<Row, kChunks * kChunk> candidates{};
     size_t first = begin;
     while (const size_t chunks = std::min(kChunks, (end - first) / kChunk)) {
       simd::loops().find_outside(sources_.index->row(first), chunks, kChunk * dims_, low.data(),
                                  high.data(), outside.data());
-      for (std::uint64_t bits : std::span(outside).first(chunks)) {
-        while (bits != 0) {
-          const size_t k =
-              static_cast<std::uint8_t>(std::countr_zero(bits)) / static_cast<std::uint8_t>(dims_);
-          bits &= ~(one_row << k * dims_);
-          look_up(first + k);
-        }
+      size_t count = 0;
+      for (const std::uint64_t by_value : std::span(outside).first(chunks)) {
+        // One bit for each row, in the place of its first value.
+        std::uint64_t bits = by_value;
+        for (size_t axis = 1; axis < dims_; ++axis) bits |= by_value >> axis;
+        for (bits &= first_values; bits != 0; bits &= bits - 1)
+          candidates[count++] = static_cast<Row>(first) + row_of[std::countr_zero(bits)];
         first += kChunk;
       }
+      keep_marked(std::span(candidates).first(count), rows);
     }
-    for (; first < end; ++first) look_up(first);
+    std::iota(candidates.begin(), candidates.end(), static_cast<Row>(first));
+    keep_marked(std::span(candidates).first(end - first), rows);
   });
   std::vector<Row> rows;
   for (const auto& some : found) rows.insert(rows.end(), some.begin(), some.end());

@@ -39,8 +39,9 @@ class Neighbourhood {
   [[nodiscard]] Cells near(const double* query) const;
   void mark(const Queries& queries, std::span<const Row> ids);
   [[nodiscard]] bool has_cell(const Cells& cells, bool is_marked) const;
-  /// A box of cells without a mark. It ends before it begins if there is none in the middle.
+  /// A box of cells without a mark. It ends before it begins if the median is marked.
   [[nodiscard]] Cells clear_cells() const;
+  void keep_marked(std::span<Row> candidates, std::vector<Row>& rows) const;
   [[nodiscard]] std::vector<Row> marked_rows(Team& team) const;
   /// Per column, the absolute values of the other rows added up. `rows` is sorted.
   [[nodiscard]] std::vector<double> mass_without(std::span<const Row> rows, Team& team) const;
@@ -50,7 +51,7 @@ class Neighbourhood {
   double reach_;
   /// The core of the data is cut into cells. The outermost cells hold all that lies outside it.
   std::array<double, kMaxDims> low_{}, high_{}, scale_{};
-  Cell side_{1, 1, 1};
+  Cell side_{1, 1, 1}, median_{};
   std::vector<char> is_marked_;
   Omitted omitted_;
   std::unique_ptr<WeightedTree> points_;

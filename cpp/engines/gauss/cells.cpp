@@ -33,32 +33,32 @@ void Locator::locate(const CellBox& box, const Row* ids, size_t first, size_t co
   located_.count = count;
   simd::loops().locate(box.frame, rows_.rows(ids, first, count, space_), located_);
   // Negative for a cell outside.
-  const auto room = [&](size_t axis, size_t i) {
-    const std::int32_t cell = located_.cells[axis][i];
-    return cell | (static_cast<std::int32_t>(box.cells[axis]) - 1 - cell);
-  };
+  std::array<std::int32_t, kStage> room;  // NOLINT(*-member-init)
   std::int32_t any = 0;
   for (size_t axis = 0; axis < dims; ++axis) {
-    for (size_t i = 0; i < count; ++i) any |= room(axis, i);
+    const std::int32_t* cells = located_.cells[axis];
+    const std::int32_t last = static_cast<std::int32_t>(box.cells[axis]) - 1;
+    for (size_t i = 0; i < count; ++i)
+      any |= room[i] = (axis == 0 ? 0 : room[i]) | cells[i] | (last - cells[i]);
   }
   if (any >= 0) return;
 
-  size_t kept = 0;
-  for (size_t i = 0; i < count; ++i) {
-    const Row id = ids == nullptr ? static_cast<Row>(first + i) : ids[i];
-    any = 0;
+  if (ids == nullptr) {
+    std::iota(inside_.data(), inside_.data() + count, static_cast<Row>(first));
+  } else {
+    std::copy_n(ids, count, inside_.data());
+  }
+  // The last row inside takes the place of each one outside.
+  for (size_t i = count; i-- > 0;) {
+    if (room[i] >= 0) continue;
+    outside.push_back(inside_[i]);
+    inside_[i] = inside_[--count];
     for (size_t axis = 0; axis < dims; ++axis) {
-      any |= room(axis, i);
-      located_.cells[axis][kept] = located_.cells[axis][i];
-      located_.offsets[axis][kept] = located_.offsets[axis][i];
-    }
-    if (any < 0) {
-      outside.push_back(id);
-    } else {
-      inside_[kept++] = id;
+      located_.cells[axis][i] = located_.cells[axis][count];
+      located_.offsets[axis][i] = located_.offsets[axis][count];
     }
   }
-  located_.count = kept;
+  located_.count = count;
   ids_ = inside_.data();
 }
 

@@ -36,12 +36,15 @@ void Volume::absorb(Volume& part, const Extent& corner) {
   const size_t length = std::min(part.shape_[last], shape_[last] - corner[last]);
   const size_t woven = part.woven_;
   for (size_t c = 0; c < nodes_.columns; c += woven) {
+    double* const source = part.column(c / woven);
+    double* const target = column(c) + offset;
     for (size_t i = 0; i < rows[0]; ++i) {
       for (size_t j = 0; j < rows[1]; ++j) {
-        double* from = part.column(c) + i * part.stride(0) + j * part.stride(1);
+        double* from = source + i * part.stride(0) + j * part.stride(1);
         for (size_t strand = 0; strand < woven; ++strand) {
-          double* to = column(c + strand) + offset + i * stride(0) + j * stride(1);
-          for (size_t k = 0; k < length; ++k) to[k] += from[k * woven + strand];
+          double* to = target + strand * nodes_.column_stride + i * stride(0) + j * stride(1);
+          for (size_t k = 0; woven == 1 && k < length; ++k) to[k] += from[k];
+          for (size_t k = 0; woven > 1 && k < length; ++k) to[k] += from[k * woven + strand];
         }
         std::fill_n(from, length * woven, 0.0);
       }
@@ -78,7 +81,7 @@ void Volume::convolve(const Volume& source, size_t axis, const std::vector<doubl
           const size_t n_runs = axis == last ? 1 : length;
           double* middle = &in[half * width];
           for (size_t k = 0; k < n_runs; ++k) {
-            std::copy_n(source.column(0) + offset + k * stride(axis), run, middle + k * width);
+            std::copy_n(source.nodes_.data + offset + k * stride(axis), run, middle + k * width);
             if (run < width) std::fill_n(middle + k * width + run, width - run, 0.0);
           }
           const bool is_zero =
@@ -87,7 +90,7 @@ void Volume::convolve(const Volume& source, size_t axis, const std::vector<doubl
           simd::loops().convolve(in.data(), width, taps.data(), taps.size(), length * width,
                                  out.data());
           for (size_t k = 0; k < n_runs; ++k) {
-            double* to = column(0) + offset + k * stride(axis);
+            double* to = nodes_.data + offset + k * stride(axis);
             const double* from = &out[k * width];
             if (!adds) std::copy_n(from, run, to);
             for (size_t i = 0; adds && i < run; ++i) to[i] += from[i];

@@ -22,8 +22,9 @@ class Volume {
   [[nodiscard]] size_t stride(size_t axis) const { return nodes_.strides[axis]; }
   [[nodiscard]] size_t size() const { return data_.size(); }
   [[nodiscard]] const simd::Nodes& nodes() const { return nodes_; }
+  /// The c-th array.
   [[nodiscard]] double* column(size_t c) const {
-    return nodes_.data + c / woven_ * nodes_.column_stride + c % woven_;
+    return nodes_.data + c * nodes_.column_stride;
   }
 
   /// Adds `part`, with its first node at `corner`, as far as it fits; and clears it.
