@@ -22,8 +22,7 @@ class Equations {
       substitute([&](size_t a) { return at(task_.moments, row + a); });
       for (size_t a = 0; a < size_; ++a) work(a).store(coefficient(column, a));
     }
-    // Beside the fit itself, what cancels in the window's mean of y stands for sum |l y|; unless
-    // the fit nearly passes through its points.
+    // The window's mean |y| stands for sum |l y|, unless the fit nearly passes through its points.
     per_mass_ = Lanes::load(inverse_pivot(0));
     if (size_ > 1) {
       Lanes leverage = per_mass_;
@@ -49,6 +48,7 @@ class Equations {
   /// A pivot this small beside its diagonal leaves the rank to the direct fit.
   static constexpr double kLeastPivot = 1e-9;
   static constexpr double kMostLeverage = 0.4;
+  static constexpr double kMostMeanOverFit = 30;
   /// The multiples of rtol that a fitted value, and a slope per bandwidth, may be off by.
   static constexpr double kValueSlack = 8;
   static constexpr double kSlopeSlack = 80;
@@ -135,10 +135,13 @@ class Equations {
       const Lanes error =
           fma(Lanes::load(reach), at(task_.error, column), through_matrix * mass_error);
       const Lanes sum = at(task_.moments, task_.first_rest_row + (column - 1) * task_.n_rest_terms);
-      const Lanes cancelled = (at(task_.floor, column) - abs(sum)) * per_mass_;
-      const Lanes scale = max(
-          max(min(cancelled, task_.y_cap[column - 1]), abs(Lanes::load(coefficient(column, 0)))),
-          abs(Lanes::load(coefficient(column, target))));
+      const Lanes value = abs(Lanes::load(coefficient(column, 0)));
+      const Lanes mean = at(task_.floor, column) * per_mass_;
+      // A fit far below a mean in which nothing cancels may have weights of 0 where y is not.
+      const Lanes trusted =
+          min(mean, max(fnma(abs(sum), per_mass_, mean), value * kMostMeanOverFit));
+      const Lanes scale = max(max(min(trusted, task_.y_cap[column - 1]), value),
+                              abs(Lanes::load(coefficient(column, target))));
       const Lanes allowed = (scale + task_.y_floor[column - 1]) * tolerance;
       doubt_ = doubt_ + unless_at_most(error, allowed, 1.0);
     }
