@@ -90,6 +90,15 @@ def test_clusters_of_one_row_are_left_out_singly():
     assert_array_equal(found.bandwidth_, KernelRegression().fit(x, y).bandwidth_)
 
 
+@pytest.mark.parametrize("stretches", [2, 4, 10])
+def test_a_few_stretches_of_x_do_not_widen_the_window_to_bridge_them(stretches):
+    rng = default_rng(0)
+    x = rng.uniform(size=500)
+    y = np.sin(12 * x) + 0.3 * rng.normal(size=500)
+    found = KernelRegression(degree=1).fit(x, y, cluster=(x * stretches).astype(int))
+    assert found.bandwidth_ == pytest.approx(KernelRegression(degree=1).fit(x, y).bandwidth_)
+
+
 def test_a_level_for_each_cluster_is_not_smoothed_away():
     rng = default_rng(0)
     X = np.column_stack([rng.uniform(-1, 1, 300), np.arange(300) % 12])

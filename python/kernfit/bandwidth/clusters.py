@@ -11,8 +11,8 @@ from kernfit.exceptions import warn
 
 # Each fold costs a pass over the rows. Fits without a tenth of them want about 2% more bandwidth.
 FOLDS = 10
-# Fewer distinct values than this cannot tell shocks from a curve.
-_LEAST_VALUES = 20
+# Fewer clusters, or distinct values, than this cannot tell shocks from a curve.
+FEWEST_CLUSTERS = 20
 # The median ratio of neighbouring gaps is 3 between random values, and near 1 on a scale or a grid.
 _IRREGULAR = 1.5
 # Where fewer of the tied rows than this differ in y, they are copies, which `merge_copies` handles.
@@ -40,6 +40,8 @@ def folds_of(problem: Problem) -> Ints | None:
     codes = () if sample.codes is None else sample.codes.T
     if len(first) == sample.n or any(_is_nested(levels, clusters) for levels in codes):
         return None
+    if len(first) < FEWEST_CLUSTERS and any(_is_cut_up(x, clusters) for x in sample.points.T):
+        return None
     keys = [column[first] for column in (*sample.points.T, *codes)]
     in_order = first[np.lexsort([first, *reversed(keys)])]
     fold = np.empty(clusters.max() + 1, dtype=np.int8)
@@ -54,7 +56,7 @@ def find_clusters(problem: Problem, y: Floats) -> Ints | None:
     have in common is part of the curve.
     """
     sample, weights = problem.sample, problem.weights
-    if sample.n < 2 * _LEAST_VALUES:
+    if sample.n < 2 * FEWEST_CLUSTERS:
         return None
     kept = slice(None) if weights is None or weights.all() else weights > 0
     for label, column in zip(problem.labels, sample.points.T, strict=False):
@@ -81,13 +83,21 @@ def _is_nested(levels: Ints, clusters: Ints) -> bool:
     return bool(is_shared[levels].mean() < 0.5)
 
 
+def _is_cut_up(x: Floats, clusters: Ints) -> bool:
+    """Whether the clusters are stretches of a column, which a left-out one's window must bridge."""
+    scaled = (x - x[0]) / (np.ptp(x) or 1)
+    means = np.bincount(clusters, scaled) / np.maximum(np.bincount(clusters), 1)
+    share_within = np.var(scaled - means[clusters]) / (np.var(scaled) or 1)
+    return bool(1e-12 < share_within < 0.5)
+
+
 def _has_irregular_ties(x: Floats) -> bool:
     """Whether there are two rows or more to a value, and the values are spaced as if at random."""
     some = x[probe(len(x))]
     if len(np.unique(some)) == len(some):
         return False
     values = np.unique(x)
-    if not _LEAST_VALUES <= len(values) <= len(x) / 2:
+    if not FEWEST_CLUSTERS <= len(values) <= len(x) / 2:
         return False
     return bool(np.median(np.abs(np.diff(np.log(np.diff(values))))) > math.log(_IRREGULAR))
 

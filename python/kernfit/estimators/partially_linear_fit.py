@@ -9,6 +9,7 @@ from sklearn.utils import column_or_1d
 from kernfit._columns import Header, Table, read_clusters, read_declarations, read_targets
 from kernfit._types import Floats, Ints
 from kernfit.bandwidth import Selection, select_partially_linear
+from kernfit.bandwidth.clusters import FEWEST_CLUSTERS
 from kernfit.estimators.base import Design, KernelEstimator
 from kernfit.estimators.partially_linear_state import Inputs, PartialState, shown_bandwidth
 from kernfit.partial import identification
@@ -19,9 +20,6 @@ from kernfit.partial.settings import Settings
 
 if TYPE_CHECKING:
     from kernfit.partial.formula import ModelFormula
-
-# Fewer clusters cannot tell their shocks from g, which then does better to absorb them.
-FEWEST_CLUSTERS = 20
 
 
 class Setup(NamedTuple):
