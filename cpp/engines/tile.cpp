@@ -84,7 +84,7 @@ void Tile::aim(const Columns& block_points, std::span<const Row> positions) {
   if (!queries_.leaves_out) return;
   const bool is_same_tree = &block_points == &points_.tree().points();
   for (size_t lane = 0; lane < kLanes; ++lane) {
-    own_[lane] = is_same_tree ? places[lane] : points_.positions()[queries_.own_row(ids_[lane])];
+    own_[lane] = is_same_tree ? places[lane] : points_.position_of(queries_.own_row(ids_[lane]));
   }
 }
 

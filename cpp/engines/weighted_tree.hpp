@@ -46,8 +46,8 @@ class WeightedTree {
   [[nodiscard]] double most_stretch_squared(Node node) const {
     return sources_.stretch == nullptr ? 1 : node_stretch_squared_[node.id];
   }
-  /// Each row's position in the tree; kNoRow if the tree is over others.
-  [[nodiscard]] const Buffer<Row>& positions() const;
+  /// A row's position in the tree; kNoRow if the tree is over others.
+  [[nodiscard]] Row position_of(Row row) const;
 
   [[nodiscard]] simd::Run points(size_t begin, size_t end) const {
     const Columns& points = tree_->points();
@@ -114,7 +114,8 @@ class WeightedTree {
   Buffer<double> values_, mass_, stretch_squared_, node_stretch_squared_;
   Buffer<Facts> facts_;
   Buffer<std::int32_t> codes_;
-  Lazy<Buffer<Row>> positions_;
+  /// In the order of their rows.
+  Lazy<std::vector<Row>> positions_;
   mutable std::vector<std::atomic<const Buffer<double>*>> proxies_;
 };
 

@@ -79,7 +79,7 @@ void Window::find_nearest(Node node) {
 void Window::open(Row query, double tolerance) {
   query_ = query;
   centre_ = queries_.rows(&query, 0, 1, centre_space_);
-  own_ = queries_.leaves_out ? points_.positions()[queries_.own_row(query)] : kNoRow;
+  own_ = queries_.leaves_out ? points_.position_of(queries_.own_row(query)) : kNoRow;
   stretch_squared_ = queries_.stretch_squared.empty() ? 1 : queries_.stretch_squared[query];
   members_.clear();
   size_ = 0;

@@ -189,7 +189,7 @@ void gather_points(const Windows& windows, const Located& located, const Nodes n
                    const Gather task) {
   alignas(64) double window[kGroup][Dims][kMaxWindowWidth];
   const size_t orders = task.order + 1;
-  const size_t group = kGroup / orders;
+  const size_t group = Dims == 2 ? 1 : kGroup / orders;  // in two dimensions, all columns fit
   for (size_t first = 0; first < located.count; first += group) {
     const size_t count = located.count - first < group ? located.count - first : group;
     for (size_t i = 0; i < count; ++i) {

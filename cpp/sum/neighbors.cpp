@@ -116,7 +116,7 @@ std::vector<double> Neighbors::stretch_squared(const Queries& queries, Team& tea
     Search search(points, k_);
     Buffer<double> space;
     for (const Row& id : std::span(tree->points().rows() + begin, end - begin)) {
-      const size_t own = queries.leaves_out ? points.positions()[queries.own_row(id)] : kNoRow;
+      const size_t own = queries.leaves_out ? points.position_of(queries.own_row(id)) : kNoRow;
       stretch[id] = search.stretch_squared(queries.rows(&id, 0, 1, space), own);
     }
   });

@@ -31,9 +31,9 @@ Neighbourhood::Neighbourhood(const Sources& sources, size_t order, const Queries
   points_ = std::make_unique<WeightedTree>(
       tree_of(sources.as_queries(), rows, sources.bandwidth, team), sources, order, team);
   if (is_compact(sources.kernel)) return;
-  // The total bounds the mass left out, and saves a pass unless an outlier makes up most of it.
+  // The total bounds the mass left out, and saves a pass unless outliers make up nearly all of it.
   const double* kept = points_->mass(points_->tree().root());
-  const auto is_close = [](double total, double kept) { return kept <= 0.99 * total; };
+  const auto is_close = [](double total, double kept) { return kept <= (1 - 1e-9) * total; };
   const bool is_known =
       std::ranges::equal(total_mass, std::span(kept, sources.columns()), is_close);
   omitted_.mass = is_known ? std::move(total_mass) : mass_without(rows, team);
@@ -55,9 +55,14 @@ void Neighbourhood::find_core() {
       std::ranges::nth_element(sample, sample.begin() + static_cast<std::ptrdiff_t>(rank));
       return sample[rank];
     };
-    const size_t trimmed = dims_ == 1 ? 0 : sample.size() / 200;
-    low_[axis] = quantile(trimmed);
-    high_[axis] = quantile(sample.size() - 1 - trimmed);
+    low_[axis] = quantile(sample.size() / 200);
+    high_[axis] = quantile(sample.size() - 1 - sample.size() / 200);
+    if (dims_ == 1) {
+      // Light tails may as well be in the core. In heavy ones, neighbours lie beyond the reach.
+      const double margin = high_[axis] / 2 - low_[axis] / 2;
+      low_[axis] = std::max(low_[axis] - margin, quantile(0));
+      high_[axis] = std::min(high_[axis] + margin, quantile(sample.size() - 1));
+    }
     side_[axis] = std::array<size_t, kMaxDims>{4096, 192, 48}.at(dims_ - 1);
     scale_[axis] = std::min(real(side_[axis] - 3) / (high_[axis] - low_[axis]), 1e300);
     // Outside this, a point is surely in an outermost cell.

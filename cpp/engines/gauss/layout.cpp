@@ -86,7 +86,7 @@ class Planner {
 
   /// One lattice over a box, grown within `limits` to take in the tails that a sample misses.
   [[nodiscard]] Choice with_lattice(const Region& box, const Region& limits, double share) const {
-    Region region;
+    Region region{.share = share};
     double nodes = 1;
     for (size_t axis = 0; axis < dims_; ++axis) {
       const double unit = deviation(sources_, axis);
@@ -165,6 +165,8 @@ class Planner {
 Layout lay_out(const Sources& sources, const Terms& terms, const Design& design, size_t n_queries) {
   Planner planner(sources, terms, design, n_queries);
   Planner::Choice choice = planner.choose();
+  // Each region passes on the queries that it cannot answer, so the fullest goes first.
+  std::ranges::stable_sort(choice.regions, std::greater{}, &Region::share);
   return {std::move(choice.regions), choice.lattices + choice.spreading,
           choice.queries / real(n_queries), choice.memory <= planner.most_memory()};
 }

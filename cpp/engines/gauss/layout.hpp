@@ -10,6 +10,8 @@ namespace kernfit::gauss {
 /// A box whose queries one lattice answers.
 struct Region {
   std::array<double, simd::kMaxLatticeDims> low{}, high{};
+  /// Of the points, roughly.
+  double share = 0;
 };
 
 /// The regions worth a lattice, and in nanoseconds what they cost. Memory then follows the occupied

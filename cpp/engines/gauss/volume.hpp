@@ -23,9 +23,7 @@ class Volume {
   [[nodiscard]] size_t size() const { return data_.size(); }
   [[nodiscard]] const simd::Nodes& nodes() const { return nodes_; }
   /// The c-th array.
-  [[nodiscard]] double* column(size_t c) const {
-    return nodes_.data + c * nodes_.column_stride;
-  }
+  [[nodiscard]] double* column(size_t c) const { return nodes_.data + c * nodes_.column_stride; }
 
   /// Adds `part`, with its first node at `corner`, as far as it fits; and clears it.
   void absorb(Volume& part, const Extent& corner);
