@@ -165,19 +165,12 @@ WeightedTree::~WeightedTree() {
 }
 
 Row WeightedTree::position_of(Row row) const {
-  const Row* rows = tree_->points().rows();
-  const size_t size = tree_->points().size();
-  const bool is_whole = size == sources_.size();
-  const auto row_at = [rows](Row position) { return rows[position]; };
-  const std::vector<Row>& by_row = positions_.get([&] {
-    auto positions = std::make_unique<std::vector<Row>>(size);
-    for (Row i = 0; i < size; ++i) (*positions)[is_whole ? rows[i] : i] = i;
-    if (!is_whole) std::ranges::sort(*positions, {}, row_at);
+  return positions_.get([&] {
+    auto positions = std::make_unique<Buffer<Row>>(sources_.size(), kNoRow);
+    const Columns& points = tree_->points();
+    for (size_t i = 0; i < points.size(); ++i) (*positions)[points.rows()[i]] = static_cast<Row>(i);
     return positions;
-  });
-  if (is_whole) return by_row[row];
-  const auto found = std::ranges::lower_bound(by_row, row, {}, row_at);
-  return found != by_row.end() && rows[*found] == row ? *found : kNoRow;
+  })[row];
 }
 
 size_t WeightedTree::count_proxies(Node node) const {

@@ -114,8 +114,7 @@ class WeightedTree {
   Buffer<double> values_, mass_, stretch_squared_, node_stretch_squared_;
   Buffer<Facts> facts_;
   Buffer<std::int32_t> codes_;
-  /// In the order of their rows.
-  Lazy<std::vector<Row>> positions_;
+  Lazy<Buffer<Row>> positions_;
   mutable std::vector<std::atomic<const Buffer<double>*>> proxies_;
 };
 
