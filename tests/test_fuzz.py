@@ -20,6 +20,7 @@ HARD_CASES = {
     "values that the polynomial nearly ignores": (100, [7881, 24398, 70943, 75722]),
     "leverages and variances": (100, [35905, 53989, 93627]),
     "a slope under a ridge, far from the data": (101, [32139]),
+    "the same with a huge y and a tiny unit": (8, [979]),
     "a light point that the polynomial passes through": (101, [89020]),
     "noise along a direction that only light points support": (102, [2143]),
 }

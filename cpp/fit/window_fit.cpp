@@ -168,8 +168,11 @@ double WindowFit::value(size_t column) {
 
 double WindowFit::slope(size_t axis) {
   const double unit = window_->sources().inverse[axis];
-  // Far from the data a ridge shrinks so much that it has to come after the unit.
-  if (full_degree_ == 0) return response(axis, 1) * unit * shrink_;
+  if (full_degree_ == 0) {
+    // A ridge's factor can be tiny. It meets the larger one first, so no step leaves the range.
+    const double change = response(axis, 1);
+    return std::abs(change) > unit ? change * shrink_ * unit : unit * shrink_ * change;
+  }
   if (degree_ == 0 || !at_query(axis + 1, at_other_)) return kNan;
   return dot(amounts_.data(), at_other_.data(), amounts_.size()) * unit;
 }

@@ -139,6 +139,15 @@ KERNFIT_INLINE Vectors<Count> horner(const Vectors<Count>& x, const double (&coe
   return sum;
 }
 
+/// A vector whose lanes add up to the dot product.
+template <size_t Count>
+KERNFIT_INLINE Batch lane_products(const Vectors<Count>& a, const Vectors<Count>& b) {
+  Batch sum = a.part[0] * b.part[0];
+  unrolled<Count - 1>(
+      [&](size_t k) KERNFIT_LAMBDA_INLINE { sum = xsimd::fma(a.part[k + 1], b.part[k + 1], sum); });
+  return sum;
+}
+
 template <size_t Count>
 KERNFIT_INLINE std::uint64_t bits_above_zero(const Vectors<Count>& x) {
   std::uint64_t bits = 0;

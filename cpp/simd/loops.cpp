@@ -2,6 +2,7 @@
 
 #include "simd/arrays.hpp"
 #include "simd/lattice.hpp"
+#include "simd/powers.hpp"
 #include "simd/solve.hpp"
 #include "simd/tile.hpp"
 

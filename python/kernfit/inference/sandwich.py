@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernfit import kernels
 from kernfit._engine import Fit, Queries
+from kernfit._geometry import log_peak
 from kernfit._types import Floats, Ints
 from kernfit.inference.residuals import ROUNDING, Residuals
 from kernfit.smoother import Smoother
@@ -77,10 +77,9 @@ def _inverse_dof(centre: Smoother, share: Floats, log_mass: Floats) -> Floats:
     Satterthwaite's degrees of freedom, (sum l^2)^2 / sum l^4, are close to 1 + 1 / share. They are
     capped at one less than the kernel sum, counted in observations at the window's centre.
     """
-    window, d = centre.window, centre.sample.d
-    log_peak = np.log(kernels.get(window.kernel)(0.0)) * (d if window.product else min(d, 1))
-    few = np.flatnonzero((log_mass < np.log(MANY_POINTS) + log_peak) | (share > 1 / MANY_POINTS))
-    dof = np.minimum(1 + 1 / share[few], np.exp(log_mass[few] - log_peak) - 1)
+    peak = log_peak(centre.window)
+    few = np.flatnonzero((log_mass < np.log(MANY_POINTS) + peak) | (share > 1 / MANY_POINTS))
+    dof = np.minimum(1 + 1 / share[few], np.exp(log_mass[few] - peak) - 1)
     inverse_dof = log_mass
     inverse_dof[:] = share
     inverse_dof[few] = 1 / np.maximum(dof, 1)

@@ -1,0 +1,179 @@
+#include "engines/tree_bound.hpp"
+
+#include <cmath>
+
+namespace kernfit {
+
+TreeBound::TreeBound(const WeightedTree& points, const Omitted& omitted, const Request& request,
+                     double atol, const Queries& queries, bool is_retry, const Tile& tile,
+                     Block& block)
+    : points_(points),
+      omitted_(omitted),
+      request_(request),
+      atol_(atol),
+      queries_(queries),
+      tile_(tile),
+      block_(block),
+      kernel_(points.sources().kernel),
+      order_(real(request.terms.order())),
+      floor_(block.columns),
+      tail_(block.columns),
+      excess_(block.columns) {
+  if (is_compact(kernel_)) return;
+  const double depth = std::log(1 / request.rtol);
+  // Fits magnify the moments' errors, and those that have missed once do so greatly.
+  tail_share_ = order_ == 0 ? 0.5 : (is_retry ? 8 * kRounding / request.rtol : 0.02);
+  first_depth_ =
+      depth + 1 - std::log(tail_share_ / tail_growth(distance_squared_at(kernel_, depth), 0));
+  for (size_t c = 0; c < block_.columns; ++c) {
+    const double left_out = omitted.mass.empty() ? 0 : omitted.mass[c];
+    block_.underflow[c] = underflow_of(points.mass(points.tree().root())[c] + left_out);
+  }
+}
+
+double TreeBound::first_reach_squared() const {
+  return is_compact(kernel_) ? kReachMargin : distance_squared_at(kernel_, first_depth_);
+}
+
+void TreeBound::start() {
+  points_.floor(tile_.box(), tile_.least_stretch_squared(), floor_.data());
+}
+
+void TreeBound::set_floors() {
+  for (size_t c = 0; c < block_.columns; ++c) {
+    const double* sums = block_.sums(c);
+    double* floors = block_.floors(c);
+    std::fill_n(floors, block_.count, floor_[c]);
+    for (size_t lane = 0; floor_[c] > 0 && lane < tile_.own_positions().size(); ++lane) {
+      const auto own = static_cast<size_t>(tile_.own_positions()[lane]);
+      if (own == kNoRow) continue;
+      const simd::Run point = points_.points(own, own + 1);
+      floors[lane] -= kReachMargin * std::abs(point.values[c * point.stride]);
+    }
+    for (size_t lane = 0; lane < block_.count; ++lane)
+      floors[lane] = std::max(floors[lane], std::abs(sums[lane]));
+  }
+}
+
+void TreeBound::cover_edge(size_t column, double mass) {
+  const double factors =
+      kernel_.outer * (kernel_.metric == Metric::maximum ? real(queries_.dims) : 1);
+  const double error = factors * tile_.edge_error() + 8 * kRounding +
+                       (kernel_.family == Family::cosine ? WeightedTree::kSmoothError : 0);
+  const double* sums = block_.sums(column);
+  double* errors = block_.errors(column);
+  // The kernel is a little too wide, so a sum of 0 is exact.
+  for (size_t lane = 0; lane < block_.count; ++lane)
+    errors[lane] = sums[lane] == 0 ? 0 : error * mass;
+  if (column == 0) set_growth(1);
+}
+
+/// The size of |u| that the rounding of the moments goes with, for a kernel without an edge.
+double TreeBound::typical_distance(double extra_depth) const {
+  return (kernel_.family == Family::gaussian ? 1.5 : 3) +
+         std::sqrt(distance_squared_at(kernel_, extra_depth));
+}
+
+/// How much more than at that size the highest moment weighs at a distance.
+double TreeBound::tail_growth(double distance_squared, double extra_depth) const {
+  return order_ == 0
+             ? 1
+             : std::max(
+                   std::pow(std::sqrt(distance_squared) / typical_distance(extra_depth), order_),
+                   1.0);
+}
+
+double TreeBound::extra_depth(double reach_squared) const {
+  return std::max(depth_at(kernel_, reach_squared) - first_depth_, 0.0);
+}
+
+double TreeBound::further_reach_squared(const Frontier& frontier, double reach_squared) {
+  std::ranges::fill(tail_, 0);
+  // Beyond the reach, the highest moment grows as this power of the depth.
+  const double power = order_ / (kernel_.family == Family::gaussian ? 2 : 1);
+  const double reach_depth = depth_at(kernel_, reach_squared);
+  for (const auto& [node, gap_squared] : frontier.waiting()) {
+    const double depth = depth_at(kernel_, gap_squared);
+    if (depth >= kUnderflowDepth) continue;
+    const double gain =
+        depth > reach_depth && power > 0 ? power * std::log(depth / reach_depth) : 0;
+    const double weight = std::exp(gain - depth);
+    for (size_t c = 0; c < block_.columns; ++c) tail_[c] += weight * points_.mass(node)[c];
+  }
+  // A slope is at most the weight times the distance.
+  const double growth = tail_growth(reach_squared, extra_depth(reach_squared)) *
+                        (kernel_.variant == Variant::plain ? 1 : 1 + std::sqrt(reach_squared));
+  double worst = 0;
+  for (size_t c = 0; c < block_.columns; ++c) {
+    tail_[c] *= growth;
+    const double per_mass = request_.floor_per_mass.empty() ? 0 : request_.floor_per_mass[c];
+    double least = kInfinity;
+    for (size_t lane = 0; lane < block_.count; ++lane) {
+      least = std::min(least, block_.floors(c)[lane] + per_mass * block_.floors(0)[lane]);
+    }
+    excess_[c] = tail_[c] == 0 ? 0 : tail_[c] / (tail_share_ * (request_.rtol * least + atol_));
+    worst = std::max(worst, excess_[c]);
+  }
+  if (worst <= 1) return 0;
+
+  double nearest = kInfinity;
+  for (const auto& [node, gap_squared] : frontier.waiting()) {
+    if (is_wanted(node)) nearest = std::min(nearest, gap_squared);
+  }
+  // The bound falls quickly as large nodes are opened, so it pays to go out in short steps.
+  const double step = std::min(0.5 * std::log(worst) + 1, first_depth_ / 2);
+  return distance_squared_at(kernel_,
+                             std::min(depth_at(kernel_, nearest) + step, kUnderflowDepth + 1));
+}
+
+bool TreeBound::is_wanted(Tree::Node node) const {
+  for (size_t c = 0; c < block_.columns; ++c) {
+    if (excess_[c] > 1 && points_.mass(node)[c] > 0) return true;
+  }
+  return false;
+}
+
+void TreeBound::cover_tail(double reach_squared, bool used_proxies) {
+  double clearance = kInfinity;
+  for (size_t lane = 0; omitted_.clearance_squared && lane < block_.count; ++lane) {
+    clearance = std::min(clearance,
+                         omitted_.clearance_squared(queries_.rows(&block_.ids[lane], 0, 1, row_)));
+  }
+  const double depth = depth_at(kernel_, clearance);
+  const double beyond = depth < kUnderflowDepth
+                            ? std::exp(-depth) * tail_growth(clearance, extra_depth(reach_squared))
+                            : 0;
+  const double rounding =
+      8 * kRounding + (used_proxies ? WeightedTree::kSmoothError / std::pow(2, order_) : 0);
+  for (size_t c = 0; c < block_.columns; ++c) {
+    const double rest = tail_[c] + (beyond > 0 ? beyond * omitted_.mass[c] : 0);
+    for (size_t lane = 0; lane < block_.count; ++lane)
+      block_.errors(c)[lane] = rest + rounding * block_.floors(c)[lane];
+  }
+  set_growth(typical_distance(extra_depth(reach_squared)));
+  if (points_.sources().leads_with_weights) cover_far_mass();
+}
+
+/// Heavy weights far from the queries make moments, and their roundings, larger than is typical.
+void TreeBound::cover_far_mass() {
+  const double* floors = block_.floors(0);
+  for (size_t term = 1; term < block_.growth.size(); ++term) {
+    const double* moments = block_.sums(0) + term * block_.stride;
+    double& growth = block_.growth[term];
+    for (size_t lane = 0; lane < block_.count; ++lane) {
+      if (std::abs(moments[lane]) > growth * floors[lane] && floors[lane] > 0)
+        growth = std::abs(moments[lane]) / floors[lane];
+    }
+  }
+}
+
+/// Data narrower than the window have small moments, and errors as small.
+void TreeBound::set_growth(double distance) {
+  const double reach = distance * std::sqrt(tile_.most_stretch_squared());
+  block_.grow_by([&, box = tile_.box()](size_t axis) {
+    return std::min(reach, points_.sources().farthest(axis, box.low[axis], box.high[axis])) +
+           2 * tile_.half_width(axis);
+  });
+}
+
+}  // namespace kernfit

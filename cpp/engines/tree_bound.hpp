@@ -1,0 +1,54 @@
+#pragma once
+
+#include "engines/tile.hpp"
+
+namespace kernfit {
+
+/// Covers the rounding of distances between boxes, so that edges are left to the kernel itself.
+inline constexpr double kReachMargin = 1 + 1e-12;
+
+/// How far the tree's search for one block has to reach, and the errors and floors that it leaves.
+/// One per thread. All that it is given must outlive it.
+class TreeBound {
+ public:
+  TreeBound(const WeightedTree& points, const Omitted& omitted, const Request& request, double atol,
+            const Queries& queries, bool is_retry, const Tile& tile, Block& block);
+
+  [[nodiscard]] double first_reach_squared() const;
+  /// Takes up the block that the tile is aimed at.
+  void start();
+  /// Call this whenever the sums have grown.
+  void set_floors();
+
+  /// For a kernel with an edge: writes one column's errors, given the mass that was summed.
+  void cover_edge(size_t column, double mass);
+
+  /// For a kernel without one: bounds what is still out of reach. Where that is too much, returns a
+  /// further reach, for the nodes that `is_wanted`; otherwise 0.
+  double further_reach_squared(const Frontier& frontier, double reach_squared);
+  [[nodiscard]] bool is_wanted(Tree::Node node) const;
+  /// Writes the errors, once the moments are about each query.
+  void cover_tail(double reach_squared, bool used_proxies);
+
+ private:
+  [[nodiscard]] double extra_depth(double reach_squared) const;
+  [[nodiscard]] double typical_distance(double extra_depth) const;
+  [[nodiscard]] double tail_growth(double distance_squared, double extra_depth) const;
+  void set_growth(double distance);
+  void cover_far_mass();
+
+  const WeightedTree& points_;
+  const Omitted& omitted_;
+  const Request& request_;
+  double atol_;
+  const Queries& queries_;
+  const Tile& tile_;
+  Block& block_;
+  const Kernel& kernel_;
+  double order_, tail_share_ = 0, first_depth_ = 0;
+  /// Per column: a floor for the whole block, what is out of reach, and that over what may be.
+  std::vector<double> floor_, tail_, excess_;
+  Buffer<double> row_;
+};
+
+}  // namespace kernfit
