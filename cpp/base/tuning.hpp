@@ -21,6 +21,8 @@ inline constexpr double kTinyPairs = 3e4;
 inline constexpr size_t kSmallTree = 20'000;
 /// Up to this many queries, asked once, index only the points near them.
 inline constexpr size_t kFewQueries = 100;
+/// Nanoseconds of searching that laying out lattices could not repay.
+inline constexpr double kLayoutCost = 1e6;
 
 // The tree.
 /// A block whose half width is this many times its reach is halved if it would meet more than

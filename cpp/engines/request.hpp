@@ -139,6 +139,8 @@ class Missed {
     const std::scoped_lock lock(mutex_);
     ids_.insert(ids_.end(), ids.begin(), ids.end());
   }
+  /// In an order that depends on the threads.
+  std::vector<Row> unsorted() { return std::move(ids_); }
   std::vector<Row> sorted() {
     // They come in long runs, which suit merging.
     std::ranges::stable_sort(ids_);

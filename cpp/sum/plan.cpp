@@ -84,6 +84,20 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
   } else if (queries.size < Tree::kLeaf) {
     return Engine::tree;
   }
+  const auto by_search = [&] {
+    const double share = share_in_reach(
+        sources_, count > queries.size ? sources_.as_queries() : queries, request_.rtol);
+    const size_t searches = may_transform ? count : queries.size;
+    const bool is_sorted = queries.is_every_point;
+    return std::min(
+        std::pair(tree_cost(sources_, request_, searches, is_sorted, share), Engine::tree),
+        std::pair(
+            may_sweep ? sweep_cost(sources_, request_, searches, is_sorted, share) : kInfinity,
+            Engine::sweep));
+  };
+  const bool is_small_call = may_transform && sources_.dims() > 1 && count <= tuning::kFewQueries;
+  if (is_small_call && setup + by_search().first < tuning::kLayoutCost) return Engine::tree;
+
   std::pair best(kInfinity, Engine::tree);
   if (transform != nullptr) {
     best = {real(count) * transform->query_cost(), Engine::gauss_transform};
@@ -98,18 +112,8 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
   if (was_used_ && (may_grid || !layout.fits_at_once)) setup = 0;
   if (best.first < setup) return best.second;
 
-  const Queries own = sources_.as_queries();
-  const double share =
-      share_in_reach(sources_, count > queries.size ? own : queries, request_.rtol);
-  const size_t searches = may_transform ? count : queries.size;
-  best = std::min(best,
-                  {setup + tree_cost(sources_, request_, searches, queries.is_every_point, share),
-                   Engine::tree});
-  if (may_sweep)
-    best = std::min(
-        best, {setup + sweep_cost(sources_, request_, searches, queries.is_every_point, share),
-               Engine::sweep});
-  return best.second;
+  const auto [cost, engine] = by_search();
+  return best.first < setup + cost ? best.second : engine;
 }
 
 std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Team& team) const {

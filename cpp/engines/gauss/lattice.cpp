@@ -194,7 +194,7 @@ std::vector<Row> Lattice::answer(const Queries& queries, std::span<const Row> id
     missed.add(block.missed);
     others.add(own_outside);
   });
-  return others.sorted();
+  return others.unsorted();
 }
 
 void Lattice::gather(Locator& locator, size_t first, Block& block) const {

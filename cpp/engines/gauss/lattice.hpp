@@ -13,7 +13,8 @@ class Lattice {
   /// Per column, the absolute values of all the sources added up.
   [[nodiscard]] const std::vector<double>& total_mass() const { return bound_.total_mass(); }
 
-  /// Answers those of `ids` (all, if empty) that are in the region, and returns the others.
+  /// Answers those of `ids` (all, if empty) that are in the region, and returns the others in no
+  /// order. No answer depends on the other queries.
   std::vector<Row> answer(const Queries& queries, std::span<const Row> ids, const Take& take,
                           Missed& missed, Team& team) const;
 
