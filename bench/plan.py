@@ -73,7 +73,7 @@ def fit_and_use_twice(work: Work) -> str:
     evaluate = model.pdf if work.degree is None else model.predict
     evaluate(work.queries)
     engine = _core.last_engine()
-    evaluate(work.X[:1])
+    evaluate(work.X[[work.n // 2]])
     return engine
 
 
