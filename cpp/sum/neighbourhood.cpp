@@ -1,11 +1,9 @@
 #include "sum/neighbourhood.hpp"
 
-#include <bit>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
-#include "simd/dispatch.hpp"
+#include "index/outside.hpp"
 
 namespace kernfit {
 namespace {
@@ -13,7 +11,6 @@ namespace {
 /// Weights beyond this depth matter only to queries that are far from all the data.
 constexpr double kDepth = 64;
 constexpr size_t kSample = 1024;
-constexpr size_t kChunk = 16;
 constexpr size_t kGrain = size_t{1} << 16U;
 
 }  // namespace
@@ -158,63 +155,32 @@ Neighbourhood::Cells Neighbourhood::clear_cells() const {
   return clear;
 }
 
-void Neighbourhood::keep_marked(std::span<Row> candidates, std::vector<Row>& rows) const {
-  size_t kept = 0;
-  for (const Row row : candidates) {
-    const double* x = sources_.index->row(row);
-    size_t cell = 0;
-    for (size_t axis = 0; axis < dims_; ++axis) cell = cell * side_[axis] + cell_of(axis, x[axis]);
-    candidates[kept] = row;
-    kept += is_marked_[cell] != 0 ? 1 : 0;
-  }
-  rows.insert(rows.end(), candidates.data(), candidates.data() + kept);
-}
-
 std::vector<Row> Neighbourhood::marked_rows(Team& team) const {
   // Marks are mostly in the tails, so a quick test of a box without any rules out most rows.
   const Cells clear = clear_cells();
-  std::array<double, kChunk * kMaxDims> low{};
-  std::array<double, kChunk * kMaxDims> high{};
-  std::array<Row, kChunk * kMaxDims> row_of{};
-  std::uint64_t first_values = 0;
-  for (size_t k = 0; k < kChunk * dims_; ++k) {
-    const size_t axis = k % dims_;
-    row_of[k] = static_cast<Row>(k / dims_);
-    if (axis == 0) first_values |= std::uint64_t{1} << k;
+  std::array<double, kMaxDims> low{};
+  std::array<double, kMaxDims> high{};
+  for (size_t axis = 0; axis < dims_; ++axis) {
     const auto middle = [&](size_t cell) { return low_[axis] + (real(cell) - 0.5) / scale_[axis]; };
-    low[k] = middle(clear.begin[axis]);
-    high[k] = middle(clear.end[axis] - 1);
-    if (std::cmp_less(cell_of(axis, low[k]), clear.begin[axis]) ||
-        std::cmp_greater_equal(cell_of(axis, high[k]), clear.end[axis]))
-      low[k] = kInfinity;
+    low[axis] = middle(clear.begin[axis]);
+    high[axis] = middle(clear.end[axis] - 1);
+    if (std::cmp_less(cell_of(axis, low[axis]), clear.begin[axis]) ||
+        std::cmp_greater_equal(cell_of(axis, high[axis]), clear.end[axis]))
+      low[axis] = kInfinity;
   }
-  std::vector<std::vector<Row>> found(ceil_div(sources_.size(), kGrain));
-  team.for_ranges(sources_.size(), kGrain, real(dims_), [&](size_t begin, size_t end) {
-    std::vector<Row>& rows = found[begin / kGrain];
-    constexpr size_t kChunks = 32;
-    std::array<std::uint64_t, kChunks> outside{};
-    std::array<Row, kChunks * kChunk> candidates{};
-    size_t first = begin;
-    while (const size_t chunks = std::min(kChunks, (end - first) / kChunk)) {
-      simd::loops().find_outside(sources_.index->row(first), chunks, kChunk * dims_, low.data(),
-                                 high.data(), outside.data());
-      size_t count = 0;
-      for (const std::uint64_t by_value : std::span(outside).first(chunks)) {
-        // One bit for each row, in the place of its first value.
-        std::uint64_t bits = by_value;
-        for (size_t axis = 1; axis < dims_; ++axis) bits |= by_value >> axis;
-        for (bits &= first_values; bits != 0; bits &= bits - 1)
-          candidates[count++] = static_cast<Row>(first) + row_of[std::countr_zero(bits)];
-        first += kChunk;
-      }
-      keep_marked(std::span(candidates).first(count), rows);
+  const auto keep_marked = [&](std::span<Row> rows) {
+    size_t kept = 0;
+    for (const Row row : rows) {
+      const double* x = sources_.index->row(row);
+      size_t cell = 0;
+      for (size_t axis = 0; axis < dims_; ++axis)
+        cell = cell * side_[axis] + cell_of(axis, x[axis]);
+      rows[kept] = row;
+      kept += is_marked_[cell] != 0 ? 1 : 0;
     }
-    std::iota(candidates.begin(), candidates.end(), static_cast<Row>(first));
-    keep_marked(std::span(candidates).first(end - first), rows);
-  });
-  std::vector<Row> rows;
-  for (const auto& some : found) rows.insert(rows.end(), some.begin(), some.end());
-  return rows;
+    return kept;
+  };
+  return rows_outside(*sources_.index, low, high, team, keep_marked);
 }
 
 std::vector<double> Neighbourhood::mass_without(std::span<const Row> rows, Team& team) const {

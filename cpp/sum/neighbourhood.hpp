@@ -41,7 +41,6 @@ class Neighbourhood {
   [[nodiscard]] bool has_cell(const Cells& cells, bool is_marked) const;
   /// A box of cells without a mark. It ends before it begins if the median is marked.
   [[nodiscard]] Cells clear_cells() const;
-  void keep_marked(std::span<Row> candidates, std::vector<Row>& rows) const;
   [[nodiscard]] std::vector<Row> marked_rows(Team& team) const;
   /// Per column, the absolute values of the other rows added up. `rows` is sorted.
   [[nodiscard]] std::vector<double> mass_without(std::span<const Row> rows, Team& team) const;

@@ -67,7 +67,7 @@ Volume Bound::coarse_volume(const Extent& cells, Team& team) const {
 
 void Bound::set(Seen seen, const Region& region, const Extent& cells, Team& team) {
   const size_t half = cover_far_cells(seen.mass);
-  cover_outside(seen.outside, region);
+  cover_outside(seen, region);
   for (size_t c = 0; c < sources_.columns(); ++c) far_error_[c] += underflow_of(total_mass_[c]);
   if (seen.has_signs) set_floors(seen.mass, cells, team);
   set_errors(std::move(seen.mass), half, cells, team);
@@ -96,7 +96,8 @@ size_t Bound::cover_far_cells(const Volume& mass) {
   return half;
 }
 
-void Bound::cover_outside(std::span<const Row> rows, const Region& region) {
+void Bound::cover_outside(const Seen& seen, const Region& region) {
+  const std::vector<Row>& rows = seen.outside;
   const size_t columns = sources_.columns();
   const size_t order = request_.terms.order();
   const double step = design_.shape().step;
@@ -115,6 +116,10 @@ void Bound::cover_outside(std::span<const Row> rows, const Region& region) {
   };
   const std::vector<double> inside = total_mass_;
   const double at_halo = weight_at(kHalo);
+  for (size_t c = 0; c < seen.unseen_mass.size(); ++c) {
+    total_mass_[c] += seen.unseen_mass[c];
+    far_error_[c] += seen.unseen_mass[c] * at_halo;
+  }
   Buffer<double> values(columns * kStage);
   for (size_t first = 0; first < rows.size(); first += kStage) {
     const size_t count = std::min(kStage, rows.size() - first);

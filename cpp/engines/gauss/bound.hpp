@@ -13,6 +13,8 @@ class Bound {
   struct Seen {
     Volume mass;
     std::vector<Row> outside;
+    /// Per column, a bound on the mass of the rows that were not looked at; empty for none.
+    std::span<const double> unseen_mass;
     bool has_signs = false;
   };
 
@@ -24,7 +26,7 @@ class Bound {
   [[nodiscard]] Volume coarse_volume(const Extent& cells, Team& team) const;
   void set(Seen seen, const Region& region, const Extent& cells, Team& team);
 
-  /// Per column, the mass of all the sources.
+  /// Per column, a bound on the mass of all the sources; exact if all were seen.
   [[nodiscard]] const std::vector<double>& total_mass() const { return total_mass_; }
   /// See Block::growth.
   [[nodiscard]] const std::vector<double>& growth() const { return growth_; }
@@ -34,7 +36,7 @@ class Bound {
  private:
   [[nodiscard]] double error_along(size_t axis) const;
   [[nodiscard]] size_t cover_far_cells(const Volume& mass);
-  void cover_outside(std::span<const Row> rows, const Region& region);
+  void cover_outside(const Seen& seen, const Region& region);
   void set_floors(const Volume& mass, const Extent& cells, Team& team);
   void set_errors(Volume mass, size_t half, const Extent& cells, Team& team);
 

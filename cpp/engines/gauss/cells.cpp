@@ -33,16 +33,20 @@ void Locator::locate(const CellBox& box, const Row* ids, size_t first, size_t co
   located_.count = count;
   simd::loops().locate(box.frame, rows_.rows(ids, first, count, space_), located_);
   // Negative for a cell outside.
-  std::array<std::int32_t, kStage> room;  // NOLINT(*-member-init)
+  const auto room = [&](size_t axis, size_t i) {
+    const std::int32_t cell = located_.cells[axis][i];
+    return cell | (static_cast<std::int32_t>(box.cells[axis]) - 1 - cell);
+  };
   std::int32_t any = 0;
   for (size_t axis = 0; axis < dims; ++axis) {
-    const std::int32_t* cells = located_.cells[axis];
-    const std::int32_t last = static_cast<std::int32_t>(box.cells[axis]) - 1;
-    for (size_t i = 0; i < count; ++i)
-      any |= room[i] = (axis == 0 ? 0 : room[i]) | cells[i] | (last - cells[i]);
+    for (size_t i = 0; i < count; ++i) any |= room(axis, i);
   }
   if (any >= 0) return;
 
+  std::array<std::int32_t, kStage> rooms{};
+  for (size_t axis = 0; axis < dims; ++axis) {
+    for (size_t i = 0; i < count; ++i) rooms[i] |= room(axis, i);
+  }
   if (ids == nullptr) {
     std::iota(inside_.data(), inside_.data() + count, static_cast<Row>(first));
   } else {
@@ -50,7 +54,7 @@ void Locator::locate(const CellBox& box, const Row* ids, size_t first, size_t co
   }
   // The last row inside takes the place of each one outside.
   for (size_t i = count; i-- > 0;) {
-    if (room[i] >= 0) continue;
+    if (rooms[i] >= 0) continue;
     outside.push_back(inside_[i]);
     inside_[i] = inside_[--count];
     for (size_t axis = 0; axis < dims; ++axis) {

@@ -16,7 +16,7 @@ using simd::kStage;
 }  // namespace
 
 Lattice::Lattice(const Sources& sources, const Request& request, const Design& design,
-                 const Region& region, Team& team)
+                 const Region& region, const Candidates& candidates, Team& team)
     : sources_(sources),
       request_(request),
       design_(design),
@@ -35,7 +35,7 @@ Lattice::Lattice(const Sources& sources, const Request& request, const Design& d
     exponents_.insert(exponents_.end(), exponents.begin(), exponents.end());
   }
   place(region);
-  bound_.set(spread(team), region, box_.cells, team);
+  bound_.set(spread(candidates, team), region, box_.cells, team);
   if (dims_ == 1)
     nodes_ = filter_line(nodes_, box_.cells[0], columns_, design, request.terms, team);
   for (size_t axis = 0; dims_ > 1 && axis < dims_; ++axis) {
@@ -88,9 +88,10 @@ simd::Cells Lattice::line_cells(const Volume& volume) const {
           .leads_with_weights = sources_.leads_with_weights};
 }
 
-Bound::Seen Lattice::spread(Team& team) {
+Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
   nodes_ = node_volume(box_.cells, 1, team);
-  Bound::Seen seen{.mass = bound_.coarse_volume(box_.cells, team)};
+  Bound::Seen seen{.mass = bound_.coarse_volume(box_.cells, team),
+                   .unseen_mass = candidates.other_mass};
   const size_t shift = bound_.shift();
   const Queries points = sources_.as_queries();
   const double cost_each =
@@ -100,8 +101,8 @@ Bound::Seen Lattice::spread(Team& team) {
   const auto grain = std::max(
       {points.size / 16, static_cast<size_t>(10 * real(nodes_.size()) / cost_each), size_t{2048}});
   const size_t batch = dims_ == 1 ? tuning::kLineBatch / std::min<size_t>(columns_, 2) : kStage;
-  const Tiling tiling(box_, points, {}, dims_ > 1 && nodes_.size() > tuning::kCachedSize, grain,
-                      seen.outside, team);
+  const Tiling tiling(box_, points, candidates.rows,
+                      dims_ > 1 && nodes_.size() > tuning::kCachedSize, grain, seen.outside, team);
 
   team.run(tiling.items().size(), real(points.size) * cost_each, [&](Items& items) {
     Team alone(1);

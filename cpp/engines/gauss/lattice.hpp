@@ -4,13 +4,20 @@
 
 namespace kernfit::gauss {
 
+/// Rows that include all those within kHalo of a region, and a bound on the others' mass by column.
+/// Empty for all rows.
+struct Candidates {
+  std::vector<Row> rows;
+  std::vector<double> other_mass;
+};
+
 /// The spread and filtered values over one region, with what bounds their error. Immutable.
 class Lattice {
  public:
   Lattice(const Sources& sources, const Request& request, const Design& design,
-          const Region& region, Team& team);
+          const Region& region, const Candidates& candidates, Team& team);
 
-  /// Per column, the absolute values of all the sources added up.
+  /// See Bound.
   [[nodiscard]] const std::vector<double>& total_mass() const { return bound_.total_mass(); }
 
   /// Answers those of `ids` (all, if empty) that are in the region, and returns the others in no
@@ -22,7 +29,7 @@ class Lattice {
   void place(const Region& region);
   [[nodiscard]] Volume node_volume(const Extent& cells, size_t woven, Team& team) const;
   [[nodiscard]] simd::Cells line_cells(const Volume& volume) const;
-  Bound::Seen spread(Team& team);
+  Bound::Seen spread(const Candidates& candidates, Team& team);
   void gather(Locator& locator, size_t first, Block& block) const;
 
   const Sources& sources_;

@@ -11,7 +11,7 @@ constexpr size_t kMaxDepth = 60;
 
 using Point = std::array<double, simd::kMaxLatticeDims>;
 
-/// Chooses regions by halving the box of a sample, wherever that costs less than one lattice.
+/// Chooses regions by cutting the box of a sample, wherever that costs less than one lattice.
 class Planner {
  public:
   struct Choice {
@@ -130,10 +130,16 @@ class Planner {
     // A point alone in the sample says nothing about its neighbours.
     Choice choice{.queries =
                       n_queries_ * share * (150 + (points.size() > 1 ? in_reach : 1) * per_pair_)};
-    const double middle = box.low[widest] / 2 + box.high[widest] / 2;
+    // Halfway from the median to the farther end, which peels off tails and leaves the core whole.
+    const auto along = [widest](const Point& point) { return point[widest]; };
+    const auto centre = points.begin() + std::ssize(points) / 2;
+    std::ranges::nth_element(points, centre, {}, along);
+    const double median = along(*centre);
+    const bool peels_top = box.high[widest] - median >= median - box.low[widest];
+    const double middle = median / 2 + (peels_top ? box.high[widest] : box.low[widest]) / 2;
     const auto upper =
         std::ranges::partition(points, [&](const Point& point) { return point[widest] < middle; });
-    if (width(widest) > 13 && points.size() > 8 && upper.size() < points.size() &&
+    if (width(widest) > 13 && points.size() > 8 && !upper.empty() && upper.size() < points.size() &&
         depth < kMaxDepth) {
       Region below = limits;
       Region above = limits;

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <optional>
 
+#include "index/outside.hpp"
+
 namespace kernfit::gauss {
 namespace {
 
@@ -17,6 +19,19 @@ const Design& design_for(const Sources& sources, const Request& request) {
     if (NarrowAxis::applies(sources, axis, terms.order())) needs.has_narrow_axis = true;
   }
   return Design::choose(needs);
+}
+
+/// Regions do not overlap, so the others need no row from deep inside this one.
+std::vector<Row> beyond_interior(const Sources& sources, Region region, Team& team) {
+  const Index& index = *sources.index;
+  for (size_t axis = 0; axis < sources.dims(); ++axis) {
+    const double rim = (kHalo + 1) * deviation(sources, axis);
+    if (region.low[axis] > index.low()[axis])
+      region.low[axis] = std::nextafter(region.low[axis] + rim, kInfinity);
+    if (region.high[axis] <= index.high()[axis])
+      region.high[axis] = std::nextafter(region.high[axis] - rim, -kInfinity);
+  }
+  return rows_outside(index, region.low, region.high, team);
 }
 
 }  // namespace
@@ -37,8 +52,12 @@ Transform::Transform(const Sources& sources, const Request& request, Layout layo
       design_(design_for(sources, request)),
       layout_(std::move(layout)) {
   if (!layout_.fits_at_once) return;
-  for (const Region& region : layout_.regions)
-    lattices_.emplace_back(sources, request, design_, region, team);
+  Candidates candidates;
+  for (const Region& region : layout_.regions) {
+    if (lattices_.size() == 1)
+      candidates = {beyond_interior(sources, layout_.regions[0], team), total_mass()};
+    lattices_.emplace_back(sources, request, design_, region, candidates, team);
+  }
 }
 
 std::vector<Row> Transform::sum(const Queries& queries, const Take& take, Team& team) const {
@@ -50,11 +69,12 @@ std::vector<Row> Transform::sum(const Queries& queries, const Take& take, Team& 
   std::vector<double> total_mass;
   for (size_t k = 0; k == 0 || (k < n_regions && !rest.empty()); ++k) {
     std::optional<Lattice> passing;
-    const Lattice& lattice = layout_.fits_at_once ? lattices_[k]
-                                                  : passing.emplace(sources_, request_, design_,
-                                                                    layout_.regions[k], team);
+    const Lattice& lattice =
+        layout_.fits_at_once
+            ? lattices_[k]
+            : passing.emplace(sources_, request_, design_, layout_.regions[k], Candidates{}, team);
     rest = lattice.answer(queries, rest, take, missed, team);
-    total_mass = lattice.total_mass();
+    if (k == 0) total_mass = lattice.total_mass();
   }
   team.for_ranges(rest.size(), 4096, 30, [&](size_t begin, size_t end) {
     answer_with_zero(queries, std::span(rest).subspan(begin, end - begin), total_mass, take,
