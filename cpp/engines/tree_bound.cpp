@@ -87,7 +87,8 @@ double TreeBound::extra_depth(double reach_squared) const {
   return std::max(depth_at(kernel_, reach_squared) - first_depth_, 0.0);
 }
 
-double TreeBound::further_reach_squared(const Frontier& frontier, double reach_squared) {
+std::optional<double> TreeBound::further_reach_squared(const Frontier& frontier,
+                                                       double reach_squared) {
   std::ranges::fill(tail_, 0);
   // Beyond the reach, the highest moment grows as this power of the depth.
   const double power = order_ / (kernel_.family == Family::gaussian ? 2 : 1);
@@ -114,7 +115,7 @@ double TreeBound::further_reach_squared(const Frontier& frontier, double reach_s
     excess_[c] = tail_[c] == 0 ? 0 : tail_[c] / (tail_share_ * (request_.rtol * least + atol_));
     worst = std::max(worst, excess_[c]);
   }
-  if (worst <= 1) return 0;
+  if (worst <= 1) return std::nullopt;
 
   double nearest = kInfinity;
   for (const auto& [node, gap_squared] : frontier.waiting()) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "engines/tile.hpp"
 
 namespace kernfit {
@@ -24,8 +26,8 @@ class TreeBound {
   void cover_edge(size_t column, double mass);
 
   /// For a kernel without one: bounds what is still out of reach. Where that is too much, returns a
-  /// further reach, for the nodes that `is_wanted`; otherwise 0.
-  double further_reach_squared(const Frontier& frontier, double reach_squared);
+  /// further reach, for the nodes that `is_wanted`.
+  std::optional<double> further_reach_squared(const Frontier& frontier, double reach_squared);
   [[nodiscard]] bool is_wanted(Tree::Node node) const;
   /// Writes the errors, once the moments are about each query.
   void cover_tail(double reach_squared, bool used_proxies);

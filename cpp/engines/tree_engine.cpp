@@ -63,8 +63,8 @@ class Search {
     tile_.begin();
     add_found();
     if (is_compact(kernel_)) return finish_at_edge(positions);
-    while (const double further = bound_.further_reach_squared(frontier_, reach_squared_)) {
-      reach_squared_ = further;
+    while (const auto further = bound_.further_reach_squared(frontier_, reach_squared_)) {
+      reach_squared_ = *further;
       find([&](Node node) { return bound_.is_wanted(node); });
       add_found();
     }

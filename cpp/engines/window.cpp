@@ -23,7 +23,13 @@ Window::Window(const WeightedTree& points, const Omitted& omitted, const Queries
       dims_(sources_.dims()),
       columns_(sources_.columns()),
       frontier_(points),
-      tail_(columns_) {}
+      tail_(columns_) {
+  for (size_t c = 0; c < columns_; ++c) {
+    const double mass =
+        points.mass(points.tree().root())[c] + (omitted.mass.empty() ? 0 : omitted.mass[c]);
+    magnifiers_.push_back(std::clamp(1 / mass, 1.0, 1e300));
+  }
+}
 
 bool Window::is_shifted() const {
   return !is_compact(sources_.kernel) && sources_.kernel.variant != Variant::tail;
@@ -121,17 +127,20 @@ bool Window::reach_for(double tolerance, bool stops_at_news) {
     for (const auto& [node, gap_squared] : frontier_.waiting()) {
       const double depth = std::max(depth_at(kernel, gap_squared) - base, depth_);
       const double weight = depth < kUnderflowDepth ? std::exp(-depth) : 0;
-      for (size_t c = 0; c < columns_; ++c) tail_[c] += weight * points_.mass(node)[c];
+      for (size_t c = 0; c < columns_; ++c)
+        tail_[c] += weight * (points_.mass(node)[c] * magnifiers_[c]);
     }
     const double clear_depth = depth_at(kernel, clearance) / kMargin - base;
     double excess = 0;
     is_complete_ = true;
     for (size_t c = 0; c < columns_; ++c) {
       double allowed = 0;
-      for (size_t i = 0; i < size_; ++i) allowed += std::abs(weights()[i] * values(c)[i]);
+      for (size_t i = 0; i < size_; ++i)
+        allowed += std::abs(weights()[i] * (values(c)[i] * magnifiers_[c]));
       allowed *= tolerance / 4;
       if (tail_[c] > allowed) excess = std::max(excess, tail_[c] / allowed);
-      if (clear_depth < kUnderflowDepth && !(omitted_.mass[c] * std::exp(-clear_depth) <= allowed))
+      if (clear_depth < kUnderflowDepth &&
+          !(omitted_.mass[c] * magnifiers_[c] * std::exp(-clear_depth) <= allowed))
         is_complete_ = false;
     }
     if (excess == 0) break;

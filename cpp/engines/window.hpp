@@ -79,7 +79,8 @@ class Window {
   std::vector<Member> members_;
   size_t size_ = 0, stride_ = 0;
   Buffer<double> table_, centre_space_;
-  std::vector<double> tail_;
+  /// Per column: what is out of reach, times a factor that keeps tiny values from underflowing.
+  std::vector<double> tail_, magnifiers_;
 };
 
 }  // namespace kernfit

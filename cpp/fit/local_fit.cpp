@@ -13,6 +13,9 @@ namespace {
 constexpr double kAboveUnderflow = 1e30;
 constexpr double kFarAboveUnderflow = 1e285;
 
+/// Per unit of x, a slope can be in range although the values underflow, once 1 / h is above this.
+constexpr double kTinyUnit = 1e9;
+
 /// A fit's bound is linear in the moments' errors, which holds while they are small beside a pivot.
 constexpr double kPivotOverError = 1e3;
 /// The equivalent kernel's coefficients, which a variance needs, are only as good as that ratio.
@@ -139,7 +142,8 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
   // The direct sum scales its weights, so far from the data it sees values that underflow here.
   for (size_t c = 1; block.underflow[0] > 0 && c < block.columns; ++c) {
     for (size_t lane = 0; lane < block.count; ++lane) {
-      const bool is_far = block.sums(0)[lane] < kFarAboveUnderflow * block.underflow[0];
+      const bool is_far = targets.magnifies_underflow ||
+                          block.sums(0)[lane] < kFarAboveUnderflow * block.underflow[0];
       doubt[lane] += is_far && options_.rtol * block.floors(c)[lane] < block.underflow[c] ? 1 : 0;
     }
   }
@@ -182,7 +186,9 @@ void LocalFit::fit(const Queries& queries, const FitOutput& out, Team& team,
   const Targets targets{
       .first = 0,
       .count = out.slope != nullptr && options_.degree > 0 ? sources_.dims() + 1 : 1,
-      .with_kernel = observer != nullptr};
+      .with_kernel = observer != nullptr,
+      .magnifies_underflow =
+          out.slope != nullptr && std::ranges::max(sources_.inverse) > kTinyUnit};
   const auto make_redo = [&] {
     return [&, fit = window_fit()](Window& window, Row query) mutable {
       write_directly(fit, window, query, out);

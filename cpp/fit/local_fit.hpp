@@ -85,6 +85,7 @@ class LocalFit {
   struct Targets {
     size_t first, count;
     bool with_kernel;
+    bool magnifies_underflow = false;
   };
 
   [[nodiscard]] const Prepared& prepared(size_t power) const;

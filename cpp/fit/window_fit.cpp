@@ -13,6 +13,18 @@ constexpr double kLeastTwin = 1e-6;
 /// Lighter points count as 0, before their weights lose digits.
 constexpr double kLeastWeight = 1e-300;
 
+/// No step leaves the range of doubles unless the result does.
+double product(std::initializer_list<double> factors) {
+  double mantissa = 1;
+  int exponent = 0;
+  for (const double factor : factors) {
+    int own = 0;
+    mantissa *= std::frexp(factor, &own);
+    exponent += own;
+  }
+  return std::ldexp(mantissa, exponent);
+}
+
 }  // namespace
 
 WindowFit::WindowFit(size_t dims, size_t degree, double ridge, double rtol)
@@ -157,27 +169,27 @@ const double* WindowFit::weigh(const std::vector<double>& at, double factor) {
 
 double WindowFit::value(size_t column) {
   const auto y = [&](size_t i) { return window_->values(column)[i] / window_->values(0)[i]; };
-  const double centre = y(anchor_);
+  // Tiny values are scaled up by a power of two, so that their products with weights keep digits.
+  const double size = sum_of(size_, [&](size_t i) { return std::abs(y(i)); });
+  y_unit_ = std::exp2(std::clamp(std::logb(size), -1000.0, 0.0));
+  const double per_unit = 1 / y_unit_;
+  const double centre = y(anchor_) * per_unit;
   residuals_.resize(size_);
-  for (size_t i = 0; i < size_; ++i) residuals_[i] = weights_[i] > 0 ? y(i) - centre : 0;
+  for (size_t i = 0; i < size_; ++i) residuals_[i] = weights_[i] > 0 ? y(i) * per_unit - centre : 0;
   amounts_.resize(at_value_.size());
   orthogonal_.project(residuals_.data(), amounts_.size(), amounts_.data());
   mean_ = centre + dot(amounts_.data(), at_value_.data(), amounts_.size());
-  return shrink_ * mean_;
+  return shrink_ * mean_ * y_unit_;
 }
 
 double WindowFit::slope(size_t axis) {
   const double unit = window_->sources().inverse[axis];
-  if (full_degree_ == 0) {
-    // A ridge's factor can be tiny. It meets the larger one first, so no step leaves the range.
-    const double change = response(axis, 1);
-    return std::abs(change) > unit ? change * shrink_ * unit : unit * shrink_ * change;
-  }
+  if (full_degree_ == 0) return product({response(axis, 1), y_unit_, unit, shrink_});
   if (degree_ == 0 || !at_query(axis + 1, at_other_)) return kNan;
-  return dot(amounts_.data(), at_other_.data(), amounts_.size()) * unit;
+  return product({dot(amounts_.data(), at_other_.data(), amounts_.size()), y_unit_, unit});
 }
 
-double WindowFit::sensitivity(size_t axis) { return response(axis, 2) * shrink_; }
+double WindowFit::sensitivity(size_t axis) { return response(axis, 2) * shrink_ * y_unit_; }
 
 double WindowFit::response(size_t axis, int power) {
   const double* weights = weigh(at_value_, 1);

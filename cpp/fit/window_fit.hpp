@@ -47,7 +47,7 @@ class WindowFit {
   Terms basis_;
   const Window* window_ = nullptr;
   size_t size_ = 0, anchor_ = 0, twin_ = 0;
-  double mass_ = 0, log_mass_ = 0, shrink_ = 1, mean_ = 0;
+  double mass_ = 0, log_mass_ = 0, shrink_ = 1, mean_ = 0, y_unit_ = 1;
   Orthogonal orthogonal_;
   std::vector<double> weights_, z_, scales_, query_, matrix_, at_value_, at_other_, amounts_,
       residuals_, smoother_, uncancelled_;
