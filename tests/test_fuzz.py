@@ -22,6 +22,7 @@ HARD_CASES = {
     "a slope under a ridge, far from the data": (101, [32139]),
     "the same with a huge y and a tiny unit": (8, [979]),
     "a slope in range where the values underflow": (104, [46711]),
+    "slopes whose nearest points lie at the query": (104, [72892]),
     "a light point that the polynomial passes through": (101, [89020]),
     "noise along a direction that only light points support": (102, [2143]),
 }

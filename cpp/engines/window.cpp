@@ -196,7 +196,8 @@ void Window::tabulate() {
   size_t kept = 0;
   for (size_t i = 0; i < size_; ++i) {
     weights[i] *= members_[i].level_weight;
-    if (weights[i] == 0) continue;
+    // A slope is 0 at the query itself, but the other weights stay relative to that point's.
+    if (weights[i] == 0 && sources_.kernel.variant != Variant::slope) continue;
     for (size_t k = 0; kept < i && k < n_rows; ++k) row(k)[kept] = row(k)[i];
     members_[kept++] = members_[i];
   }

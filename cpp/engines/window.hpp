@@ -28,7 +28,7 @@ class Window {
   /// In bandwidths, a bound on the distance between the points that matter and those next in line.
   [[nodiscard]] double diameter() const;
 
-  /// The points with a weight and a value that are not 0.
+  /// The points with a weight and a value that are not 0; for slopes, some with a weight of 0 too.
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] const double* x(size_t axis) const { return row(axis); }
   [[nodiscard]] const double* u(size_t axis) const { return row(dims_ + axis); }
