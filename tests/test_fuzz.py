@@ -23,6 +23,9 @@ HARD_CASES = {
     "the same with a huge y and a tiny unit": (8, [979]),
     "a slope in range where the values underflow": (104, [46711]),
     "slopes whose nearest points lie at the query": (104, [72892]),
+    "signs that cancel in one moment": (104, [80007]),
+    "nearly dependent terms": (105, [9954]),
+    "heavy weights far out, in sweeps and variances": (105, [12808, 35780]),
     "a light point that the polynomial passes through": (101, [89020]),
     "noise along a direction that only light points support": (102, [2143]),
 }

@@ -77,4 +77,19 @@ Block::Block(const Terms& terms, size_t n_columns, size_t lanes)
       floor(n_columns * stride, 0),
       underflow(n_columns) {}
 
+void Block::cover_far_mass(const Sources& sources) {
+  const size_t without_sign =
+      sources.squares_weights ? columns : (sources.leads_with_weights ? 1 : 0);
+  for (size_t c = 0; c < without_sign; ++c) {
+    const double* least = floors(c);
+    for (size_t term = 1; term < terms.size(c); ++term) {
+      const double* row = sums(c) + term * stride;
+      for (size_t lane = 0; lane < count; ++lane) {
+        if (std::abs(row[lane]) > growth[term] * least[lane] && least[lane] > 0)
+          growth[term] = std::abs(row[lane]) / least[lane];
+      }
+    }
+  }
+}
+
 }  // namespace kernfit

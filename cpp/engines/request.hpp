@@ -106,6 +106,9 @@ struct Block {
       growth[term] = growth[terms.parents()[term]] * radius(terms.axes()[term]);
     }
   }
+  /// Heavy weights far from the queries make moments, and their roundings, larger than is typical.
+  /// This raises the growth to the moments of the columns that have no sign.
+  void cover_far_mass(const Sources& sources);
 
   const Terms& terms;
   size_t columns, stride;

@@ -65,6 +65,7 @@ class Sweep {
     for (size_t piece = 0; piece + 1 < cuts_.size(); ++piece) add_piece(piece);
     bound({q, q + count - 1});
     terms_.recentre(columns_, offsets_.data(), count, stride_, block_.moments.data());
+    if (!is_compact(kernel_)) block_.cover_far_mass(points_.sources());
     take_(block_);
     return count;
   }

@@ -61,10 +61,16 @@ void TreeBound::cover_edge(size_t column, double mass) {
   const double error = factors * tile_.edge_error() + 8 * kRounding +
                        (kernel_.family == Family::cosine ? WeightedTree::kSmoothError : 0);
   const double* sums = block_.sums(column);
+  // The kernel is a little too wide, so zeros are exact; but signs can cancel in one moment alone.
+  const auto is_zero = [&](size_t lane) {
+    for (size_t term = 0; term < block_.terms.size(column); ++term) {
+      if (sums[term * block_.stride + lane] != 0) return false;
+    }
+    return true;
+  };
   double* errors = block_.errors(column);
-  // The kernel is a little too wide, so a sum of 0 is exact.
   for (size_t lane = 0; lane < block_.count; ++lane)
-    errors[lane] = sums[lane] == 0 ? 0 : error * mass;
+    errors[lane] = is_zero(lane) ? 0 : error * mass;
   if (column == 0) set_growth(1);
 }
 
@@ -152,20 +158,7 @@ void TreeBound::cover_tail(double reach_squared, bool used_proxies) {
       block_.errors(c)[lane] = rest + rounding * block_.floors(c)[lane];
   }
   set_growth(typical_distance(extra_depth(reach_squared)));
-  if (points_.sources().leads_with_weights) cover_far_mass();
-}
-
-/// Heavy weights far from the queries make moments, and their roundings, larger than is typical.
-void TreeBound::cover_far_mass() {
-  const double* floors = block_.floors(0);
-  for (size_t term = 1; term < block_.growth.size(); ++term) {
-    const double* moments = block_.sums(0) + term * block_.stride;
-    double& growth = block_.growth[term];
-    for (size_t lane = 0; lane < block_.count; ++lane) {
-      if (std::abs(moments[lane]) > growth * floors[lane] && floors[lane] > 0)
-        growth = std::abs(moments[lane]) / floors[lane];
-    }
-  }
+  block_.cover_far_mass(points_.sources());
 }
 
 /// Data narrower than the window have small moments, and errors as small.

@@ -37,7 +37,6 @@ class TreeBound {
   [[nodiscard]] double typical_distance(double extra_depth) const;
   [[nodiscard]] double tail_growth(double distance_squared, double extra_depth) const;
   void set_growth(double distance);
-  void cover_far_mass();
 
   const WeightedTree& points_;
   const Omitted& omitted_;

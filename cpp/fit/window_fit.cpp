@@ -8,7 +8,7 @@ namespace {
 /// A term of which less than this share is independent of the earlier ones counts as dependent.
 /// Roundings then reach the fit magnified by its inverse at most, which keeps them below 1e-9.
 constexpr double kRankThreshold = 1e-7;
-/// A point much lighter than the heaviest does not show in which terms are dependent.
+/// At a point much lighter than the heaviest, the polynomials are no better known than elsewhere.
 constexpr double kLeastTwin = 1e-6;
 /// Lighter points count as 0, before their weights lose digits.
 constexpr double kLeastWeight = 1e-300;
@@ -44,7 +44,6 @@ bool WindowFit::fit(Window& window, Row query) {
     factor();
   } while (full_degree_ > 0 && window.deepen(rtol_ / amplification()));
 
-  // At one of the window's own points the value is identified, and the polynomials are known.
   twin_ = size_;
   for (size_t i = 0; i < size_; ++i) {
     bool is_twin = weights_[i] > (twin_ < size_ ? weights_[twin_] : kLeastTwin);
@@ -99,10 +98,6 @@ void WindowFit::factor() {
 bool WindowFit::at_query(size_t target, std::vector<double>& out) {
   const size_t count = n_basis();
   out.resize(count);
-  if (target == 0 && twin_ < size_) {
-    for (size_t k = 0; k < count; ++k) out[k] = matrix_[k * size_ + twin_];
-    return true;
-  }
   basis_.evaluate(query_.data(), count, out.data());
   for (size_t term = count; target > 0 && term-- > 0;) {
     Exponents lower = basis_.exponents(term);
@@ -126,6 +121,9 @@ bool WindowFit::at_query(size_t target, std::vector<double>& out) {
     out[k] *= scale;
     uncancelled_[k] = uncancelled * scale;
   }
+  // At one of the window's own points, the polynomials are known without those roundings.
+  const bool is_at_point = target == 0 && twin_ < size_;
+  for (size_t k = 0; is_at_point && k < count; ++k) out[k] = matrix_[k * size_ + twin_];
   return true;
 }
 
