@@ -29,7 +29,7 @@ def located(queries: Queries, sample: Sample) -> Rows | Grid:
     if not isinstance(queries, Own):
         return queries
     own = Rows(sample.points, sample.codes)
-    return own if queries.rows is None else rows_of(own, queries.rows)
+    return own if queries.rows is None else own.take(queries.rows)
 
 
 def rows_of(queries: Rows | Grid, chosen: Ints) -> Rows:
@@ -37,14 +37,18 @@ def rows_of(queries: Rows | Grid, chosen: Ints) -> Rows:
     if isinstance(queries, Grid):
         places = zip(queries.axes, np.unravel_index(chosen, queries.shape), strict=True)
         return Rows(np.column_stack([axis[place] for axis, place in places]))
-    return Rows(queries.points[chosen], None if queries.codes is None else queries.codes[chosen])
+    return queries.take(chosen)
+
+
+def as_rows(queries: Queries, sample: Sample) -> Rows:
+    """All the queries, written out."""
+    places = located(queries, sample)
+    return Rows(places.nodes()) if isinstance(places, Grid) else places
 
 
 def subset(queries: Queries, chosen: Ints) -> Rows | Own:
     """The chosen queries. Those that are left out of their sums stay so."""
-    if isinstance(queries, Own):
-        return Own(chosen if queries.rows is None else queries.rows[chosen], queries.leave_out)
-    return rows_of(queries, chosen)
+    return queries.take(chosen) if isinstance(queries, Own) else rows_of(queries, chosen)
 
 
 def inside(points: Floats, bounds: Floats) -> Bools:
@@ -60,8 +64,7 @@ def restrict(queries: Queries, bounds: Floats) -> tuple[Bools | slice, Queries]:
         within = inside(queries.points, bounds)
         if within.all():
             return slice(None), queries
-        codes = None if queries.codes is None else queries.codes[within]
-        return within, Rows(queries.points[within], codes)
+        return within, queries.take(within)
     kept = [(x >= low) & (x <= high) for x, (low, high) in zip(queries.axes, bounds, strict=True)]
     within = np.zeros(queries.shape, dtype=bool)
     within[np.ix_(*kept)] = True

@@ -1,5 +1,6 @@
 """The private Python face of the C++ core. It trusts its arguments and never warns."""
 
+from kernfit._engine.groups import by_groups
 from kernfit._engine.local_fit import EMPTY, TRIMMED, Fit, LocalFit
 from kernfit._engine.sample import Own, Queries, Rows, Sample, Window, count, private_copy
 from kernfit._engine.sums import Sums, exponents
@@ -15,6 +16,7 @@ __all__ = [
     "Sample",
     "Sums",
     "Window",
+    "by_groups",
     "count",
     "exponents",
     "private_copy",

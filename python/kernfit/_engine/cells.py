@@ -5,18 +5,17 @@ with other observation weights.
 """
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kernfit import _core
+from kernfit._engine.groups import Arrays, by_groups
 from kernfit._engine.sample import Own, Queries, Rows, Sample, Window, distinct_rows, with_a_column
 from kernfit._types import Floats, Ints
 from kernfit.grid import Grid
 
 Plan = TypeVar("Plan")
-Arrays = tuple[NDArray[Any], ...]
 
 # A cell costs a pass over all points, worth about this many pairs per point (bench: mixed-1d).
 PAIRS_PER_POINT = 40
@@ -122,25 +121,16 @@ class ByCell(Generic[Plan]):
         call: Callable[[Plan, _core.Queries], Arrays],
     ) -> Arrays:
         continuous = self._window._replace(level_weights=())
-        order = np.argsort(place.astype(np.min_scalar_type(len(cells))), kind="stable")
-        groups = np.split(order, np.cumsum(np.bincount(place))[:-1])
-        results: list[NDArray[Any]] = []
-        for cell, members in zip(cells, groups, strict=True):
-            part: Rows | Own
-            if isinstance(queries, Rows):
-                part = Rows(queries.points[members])
-            else:
-                rows = members if queries.rows is None else queries.rows[members]
-                part = Own(rows, queries.leave_out)
-            arrays = call(self._for(cell), core_queries(self._sample, continuous, part))
-            results = results or [
-                np.empty((len(place) if len(array) else 0, *array.shape[1:]), array.dtype)
-                for array in arrays
-            ]
-            for result, array in zip(results, arrays, strict=True):
-                if len(array):
-                    result[members] = array
-        return tuple(results)
+
+        def in_cell(number: int, members: Ints) -> Arrays:
+            part = (
+                Rows(queries.points[members])
+                if isinstance(queries, Rows)
+                else queries.take(members)
+            )
+            return call(self._for(cells[number]), core_queries(self._sample, continuous, part))
+
+        return by_groups(place, in_cell)
 
     def _for(self, cell: Ints) -> Plan:
         plan = self._kept.get(cell.tobytes())

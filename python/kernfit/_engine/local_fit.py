@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kernfit import _core
-from kernfit._engine.cells import Arrays, ByCell
+from kernfit._engine.cells import ByCell
+from kernfit._engine.groups import Arrays
 from kernfit._engine.sample import Queries, Sample, Window
 from kernfit._engine.sums import Sums
 from kernfit._types import Floats, Ints

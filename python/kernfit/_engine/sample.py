@@ -8,16 +8,16 @@ import numpy as np
 from kernfit import _core
 from kernfit._checks import require_finite
 from kernfit._engine.threads import thread_request
-from kernfit._types import Floats, Ints
+from kernfit._types import Bools, Floats, Ints
 from kernfit.grid import Grid
 
 
 class Sample:
-    """Observations in a private copy, with the indexes that sums have built over them.
+    """Observations, with the indexes that sums have built over them.
 
     `points` is (n, d) with n >= 1; d may be 0 when every column is categorical. `codes` is (n, k),
-    the level numbers of the categorical columns. The copy checks that the points are finite and
-    finds their range in the same pass, so callers need not. Without `copy` the points are borrowed
+    the level numbers of the categorical columns. One pass copies the points, checks that they are
+    finite and finds their range, so callers need not. Without `copy` the points are borrowed
     and must not change. Not picklable: store the arrays.
     """
 
@@ -99,12 +99,20 @@ class Rows(NamedTuple):
     points: Floats
     codes: Ints | None = None
 
+    def take(self, places: Ints | Bools | slice) -> "Rows":
+        """Some of the rows."""
+        return Rows(self.points[places], None if self.codes is None else self.codes[places])
+
 
 class Own(NamedTuple):
     """The sample's own rows (all, or those listed) as queries, each left out of its sum or not."""
 
     rows: Ints | None = None
     leave_out: bool = False
+
+    def take(self, places: Ints) -> "Own":
+        """Some of these queries."""
+        return Own(places if self.rows is None else self.rows[places], self.leave_out)
 
 
 Queries: TypeAlias = Rows | Own | Grid

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernfit import kernels
-from kernfit._engine import Own, Sums, Window
+from kernfit._engine import Own, Sums, Window, by_groups
 from kernfit._types import Floats, Ints
 from kernfit.bandwidth.clusters import folds_of
 from kernfit.bandwidth.columns import ISOLATION, describe
@@ -130,22 +130,12 @@ class Design:
         weights = self.problem.weights
         if self.folds is None:
             return compute(Own(rows, leave_out=True), weights)
-        folds = self.folds if rows is None else self.folds[rows]
-        results: list[NDArray[Any]] = []
-        for fold in range(folds.max() + 1):
-            places = np.flatnonzero(folds == fold)
-            if not len(places):
-                continue
+
+        def in_fold(fold: int, places: Ints) -> Sequence[NDArray[Any]]:
             others = np.multiply(self.folds != fold, 1.0 if weights is None else weights)
-            parts = compute(Own(places if rows is None else rows[places]), others)
-            results = results or [
-                np.empty_like(part, shape=(len(folds), *part.shape[1:])) if len(part) else part
-                for part in parts
-            ]
-            for result, part in zip(results, parts, strict=True):
-                if len(part):
-                    result[places] = part
-        return results
+            return compute(Own(rows).take(places), others)
+
+        return by_groups(self.folds if rows is None else self.folds[rows], in_fold)
 
     def sparse(self, scored: Scored) -> Ints:
         """The places among the scored rows of those with few neighbours at the pilot bandwidth."""

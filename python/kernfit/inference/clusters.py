@@ -12,14 +12,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kernfit._engine import Queries, Rows, count
+from kernfit._geometry import as_rows
 from kernfit._types import Floats, Ints
 from kernfit.inference.residuals import Residuals
 from kernfit.inference.responses import (
-    as_rows,
     column_batches,
     is_linear,
     refit,
-    some_rows,
     targets,
     weight_batches,
 )
@@ -71,7 +70,7 @@ def plan_groups(
     by_weights = np.inf if slopes else pairs
     allowed = max(EXACT_COST, MERGED_GROUPS * per_group)
     if not slopes and min(total * per_group, pairs) > allowed:
-        by_weights = _pairs_in_reach(smoother, as_rows(queries))
+        by_weights = _pairs_in_reach(smoother, as_rows(queries, smoother.sample))
     if min(total * per_group, by_weights) <= allowed:
         return Groups(codes, total, residuals, total * per_group < by_weights)
     # Random signs keep the smoothing bias that neighbouring residuals share from adding up.
@@ -83,7 +82,7 @@ def plan_groups(
 def _pairs_in_reach(smoother: Smoother, queries: Rows) -> float:
     """An estimate of the number of entries in the smoother matrix."""
     m = len(queries.points)
-    trials = some_rows(queries, np.linspace(0, m - 1, TRIALS).astype(np.intp))
+    trials = queries.take(np.linspace(0, m - 1, TRIALS).astype(np.intp))
     return float(sum(matrix.nnz for _, matrix in weight_batches(smoother, trials)) * m / TRIALS)
 
 
@@ -97,7 +96,7 @@ def cluster_variance(
         floor = np.append(residuals.typical, 1.0)
         squares, powers = _by_columns(smoother, queries, groups, terms, floor, slopes)
     else:
-        squares, powers = _by_weights(smoother, as_rows(queries), groups, terms)
+        squares, powers = _by_weights(smoother, as_rows(queries, smoother.sample), groups, terms)
     first, second, fourth = powers
     number = first**2 / second
     number[~(number >= FEWEST_CLUSTERS)] = np.nan

@@ -14,8 +14,9 @@ from scipy.sparse import csr_array
 from kernfit import kernels
 from kernfit._engine import Queries, Rows, Sample
 from kernfit._engine.sample import distinct_rows
+from kernfit._geometry import as_rows
 from kernfit._types import Bools, Floats, Ints
-from kernfit.inference.responses import as_rows, kernel_width, some_rows
+from kernfit.inference.responses import kernel_width
 from kernfit.smoother import Smoother
 
 # The sides of a cell to try, in standard deviations of the kernel. One column skips the first.
@@ -64,10 +65,10 @@ def merged_sources(
         place, members = _merge(cells, np.bincount(cells)[cells] < FEWEST_ROWS)
         if LEAST_GAIN * len(members) > sample.n:
             return
-        rows = as_rows(queries)
+        rows = as_rows(queries, sample)
         _, chosen = _merge(_cells(rows, middle, QUERY_SIDE * side * unit), is_thin)
         smoother, loadings = _at_centres(centre, residuals, codes, place, members)
-        yield Source(smoother, loadings, some_rows(rows, chosen), chosen)
+        yield Source(smoother, loadings, rows.take(chosen), chosen)
 
 
 def _cells(rows: Rows, origin: Floats, sides: Floats) -> Ints:
@@ -91,7 +92,7 @@ def _at_centres(
 ) -> tuple[Smoother, csr_array]:
     """The smoother with a row for each group, and its loadings."""
     sample, sizes = centre.sample, np.bincount(place)
-    points, levels = some_rows(Rows(sample.points, sample.codes), members)
+    points, levels = Rows(sample.points, sample.codes).take(members)
     for merged, column in zip(points.T, sample.points.T, strict=True):
         merged += np.bincount(place, column - merged[place]) / sizes
     weights = np.ones(sample.n) if centre.weights is None else centre.weights

@@ -16,7 +16,6 @@ from kernfit.inference.comparisons import Comparison, comparisons
 from kernfit.inference.influence import influence
 from kernfit.inference.interval import Interval, as_level
 from kernfit.inference.residuals import residuals_of
-from kernfit.inference.responses import some_rows
 from kernfit.inference.student import t_quantile
 from kernfit.smoother import Smoother
 
@@ -92,13 +91,11 @@ def _average(
     unit = np.max(comparison.span)
     factors = (weights * (unit / comparison.span))[used] / weights[used].sum()
     estimate = factors @ changes / unit
-    after, before = (
-        factors @ smoother.fit.at(some_rows(end, used)).value for end in comparison.own
-    )
+    after, before = (factors @ smoother.fit.at(end.take(used)).value for end in comparison.own)
     bias = (after - before) / unit - estimate
 
     on_y = np.subtract(
-        *(influence(comparison.centre, some_rows(end, used), factors) for end in comparison.ends)
+        *(influence(comparison.centre, end.take(used), factors) for end in comparison.ends)
     )
     residuals = residuals_of(smoother)
     scores = on_y[:, None] * residuals.values

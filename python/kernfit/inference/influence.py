@@ -9,7 +9,7 @@ import numpy as np
 
 from kernfit._engine import Rows, Sample, Sums, exponents
 from kernfit._types import Floats, Ints
-from kernfit.inference.responses import some_rows, weight_batches
+from kernfit.inference.responses import weight_batches
 from kernfit.smoother import Smoother
 
 RTOL = 1e-10
@@ -36,7 +36,7 @@ def influence(smoother: Smoother, queries: Rows, factors: Floats) -> Floats:
     sums = Sums(swapped, smoother.window, values, order=degree, rtol=RTOL, reused=True)
     result, rows = np.empty(sample.n), Rows(sample.points, sample.codes)
     for part in _parts(sample.n, len(powers)):
-        moments, log_scale = sums.moments(some_rows(rows, part))
+        moments, log_scale = sums.moments(rows.take(part))
         result[part] = np.einsum("iaa->i", moments) * np.exp(log_scale)
     return result if smoother.weights is None else result * smoother.weights
 
@@ -56,7 +56,7 @@ def _coefficients(smoother: Smoother, queries: Rows, powers: Ints) -> Floats:
     )
     coefficients = np.empty((len(queries.points), terms))
     for part in _parts(len(coefficients), terms):
-        moments, log_scale = sums.moments(some_rows(queries, part))
+        moments, log_scale = sums.moments(queries.take(part))
         sizes = np.sqrt(np.abs(moments[:, products.diagonal(), 0]))
         sizes[sizes == 0] = 1.0
         matrices = moments[:, products, 0] / (sizes[:, :, None] * sizes[:, None])

@@ -8,8 +8,7 @@ from scipy.sparse import csr_array
 
 from kernfit import kernels
 from kernfit._engine import Fit, LocalFit, Queries, Rows, count
-from kernfit._types import Floats, Ints
-from kernfit.grid import Grid
+from kernfit._types import Floats
 from kernfit.smoother import Smoother
 
 # Numbers in one batch of columns or of weights: 32 MB.
@@ -69,7 +68,7 @@ def weight_batches(smoother: Smoother, queries: Rows) -> Iterator[tuple[slice, c
     while start < m:
         part = slice(start, min(start + size, m))
         try:
-            matrix = smoother.fit.weights(some_rows(queries, part), max(n, BATCH_VALUES))
+            matrix = smoother.fit.weights(queries.take(part), max(n, BATCH_VALUES))
         except ValueError:
             if size == safe:
                 raise
@@ -80,16 +79,3 @@ def weight_batches(smoother: Smoother, queries: Rows) -> Iterator[tuple[slice, c
         # Narrow windows allow many more queries in a batch than the safe number.
         if 4 * len(matrix[0]) < BATCH_VALUES:
             size *= 2
-
-
-def as_rows(queries: Queries) -> Rows:
-    """A user's queries, which are rows or a grid, as rows."""
-    if isinstance(queries, Grid):
-        return Rows(queries.nodes())
-    assert isinstance(queries, Rows)
-    return queries
-
-
-def some_rows(rows: Rows, part: slice | Ints) -> Rows:
-    """The rows at the given places."""
-    return Rows(rows.points[part], None if rows.codes is None else rows.codes[part])

@@ -9,6 +9,8 @@ from kernfit.reference._arrays import Array, Wide
 
 # A term is dependent when less than this share of its norm is left by the terms before it.
 RANK_TOLERANCE = 1e-7
+# The error of a term's overlap with each polynomial, relative to the term's norm.
+OVERLAP_ROUNDING = 8 * np.finfo(Wide).eps
 
 
 class Solution(NamedTuple):
@@ -67,7 +69,8 @@ def solve(
                 readings = np.vstack([readings, reading / norm])
                 reading_sizes = np.vstack([reading_sizes, (size + inherited) / norm])
             else:
-                identified &= np.abs(reading) <= tolerance * size
+                rounding = OVERLAP_ROUNDING * own_norm * np.abs(readings).sum(axis=0)
+                identified &= np.abs(reading) <= tolerance * size + rounding
         if not identified[0]:
             break
         factors = shares / np.append(1, unit)[:, None]
