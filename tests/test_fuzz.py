@@ -28,6 +28,9 @@ HARD_CASES = {
     "heavy weights far out, in sweeps and variances": (105, [12808, 35780]),
     "a light point that the polynomial passes through": (101, [89020]),
     "noise along a direction that only light points support": (102, [2143]),
+    "columns that are equal but for the lightest points": (105, [63720]),
+    "a fit that nearly passes through one heavy point": (106, [58466]),
+    "noise only where the weights cancel": (107, [35147]),
 }
 
 

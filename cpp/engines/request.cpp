@@ -1,7 +1,5 @@
 #include "engines/request.hpp"
 
-#include "simd/loops.hpp"
-
 namespace kernfit {
 
 void Sources::load(const Row* rows, size_t first, size_t count, double* out, size_t stride) const {

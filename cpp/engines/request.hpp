@@ -2,6 +2,7 @@
 
 /// What every engine is given, and what it hands on.
 
+#include <bit>
 #include <functional>
 #include <memory>
 #include <span>
@@ -10,6 +11,7 @@
 #include "index/index.hpp"
 #include "math/kernel.hpp"
 #include "math/terms.hpp"
+#include "simd/dispatch.hpp"
 
 namespace kernfit {
 
@@ -109,6 +111,18 @@ struct Block {
   /// Heavy weights far from the queries make moments, and their roundings, larger than is typical.
   /// This raises the growth to the moments of the columns that have no sign.
   void cover_far_mass(const Sources& sources);
+  /// Adds to `missed` the queries whose error and floor fail `tolerance(column)` in some column.
+  template <class OfColumn>
+  void list_misses(OfColumn tolerance) {
+    for (size_t first = 0; first < count; first += simd::kLanes) {
+      std::uint64_t bits = 0;
+      for (size_t c = 0; c < columns; ++c) {
+        bits |= simd::loops().find_misses(tolerance(c), errors(c) + first, floors(c) + first,
+                                          std::min(simd::kLanes, count - first));
+      }
+      for (; bits != 0; bits &= bits - 1) missed.push_back(ids[first + std::countr_zero(bits)]);
+    }
+  }
 
   const Terms& terms;
   size_t columns, stride;

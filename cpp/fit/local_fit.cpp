@@ -61,6 +61,8 @@ LocalFit::Prepared::Prepared(const Sources& sources, const FitOptions& options, 
     products.push_back(terms.product(k / n_basis, k % n_basis));
   for (size_t c = 0; c < sources.n_values; ++c)
     y_cap.push_back(options.degree == 0 ? kInfinity : cap_of(sources, c));
+  if (options.degree > 0 && sources.weights != nullptr)
+    heaviest = range_of(sources.weights, sources.size()).second;
   for (size_t k = 1; k <= power; ++k) {
     for (size_t axis = 0; axis < sources.dims(); ++axis) {
       for (size_t term = 0; term < terms.size(); ++term) {
@@ -128,6 +130,7 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
        .growth = block.growth.data(),
        .y_floor = options_.y_floor.data(),
        .y_cap = prepared.y_cap.data(),
+       .heaviest = prepared.heaviest,
        .ridge = options_.ridge > 0 ? options_.ridge * per_constant : 0,
        .rtol = options_.rtol,
        .pivot_over_error = targets.with_kernel ? kPivotOverErrorForKernel : kPivotOverError,

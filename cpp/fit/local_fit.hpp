@@ -79,6 +79,7 @@ class LocalFit {
     /// [axis][term of degree up to 2p]: that term times u, and times u^2, along the axis.
     std::array<std::vector<size_t>, 2> raised;
     std::vector<double> y_cap;
+    double heaviest = 1;
   };
 
   /// The coefficients that are held to rtol, and whether the first one's equivalent kernel is used.

@@ -1,6 +1,5 @@
 #include "fit/sums.hpp"
 
-#include <bit>
 #include <cmath>
 #include <stdexcept>
 
@@ -32,22 +31,15 @@ void Sums::check(Block& block, double atol, bool may_underflow) const {
     growth = std::max(growth, block.growth[term] / std::pow(2, real(block.terms.degrees()[term])));
   }
   const bool has_edge = is_compact(plan_.sources().kernel);
-  for (size_t first = 0; first < block.count; first += simd::kLanes) {
-    std::uint64_t bits = 0;
-    for (size_t c = 0; c < block.columns; ++c) {
-      const simd::Tolerance tolerance{
-          .growth = growth,
-          .rtol = 0.9 * plan_.request().rtol,  // the rest is for the kernel's own rounding
-          .atol = atol,
-          .lost = block.underflow[c],
-          .lost_without_floor = may_underflow ? 0 : block.underflow[c],
-          .atol_if_maybe_empty = has_edge ? 0 : atol};  // an empty window gives exactly 0
-      bits |= simd::loops().find_misses(tolerance, block.errors(c) + first, block.floors(c) + first,
-                                        std::min(simd::kLanes, block.count - first));
-    }
-    for (; bits != 0; bits &= bits - 1)
-      block.missed.push_back(block.ids[first + std::countr_zero(bits)]);
-  }
+  block.list_misses([&](size_t c) {
+    return simd::Tolerance{
+        .growth = growth,
+        .rtol = 0.9 * plan_.request().rtol,  // the rest is for the kernel's own rounding
+        .atol = atol,
+        .lost = block.underflow[c],
+        .lost_without_floor = may_underflow ? 0 : block.underflow[c],
+        .atol_if_maybe_empty = has_edge ? 0 : atol};  // an empty window gives exactly 0
+  });
 }
 
 template <class Write>

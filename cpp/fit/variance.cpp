@@ -1,6 +1,5 @@
 #include "fit/variance.hpp"
 
-#include <bit>
 #include <cmath>
 #include <stdexcept>
 
@@ -13,6 +12,8 @@ namespace {
 constexpr double kTolerance = 1e-6;
 /// Squaring weights that nearly cancel magnifies their error, so they are held to this.
 constexpr double kFitTolerance = 1e-9;
+/// That suffices while a variance's terms are at most this many times their sum.
+constexpr double kMostCancellation = 1e6;
 
 std::unique_ptr<LocalFit> tightened(const LocalFit& fit) {
   if (fit.options().rtol <= kFitTolerance) return nullptr;
@@ -50,8 +51,8 @@ Variance::Variance(const LocalFit& fit, const double* noise, size_t columns)
   for (size_t k = 0; k < n_basis * n_basis; ++k)
     products_.push_back(squared_.request().terms.product(k / n_basis, k % n_basis));
   const double dropped = DiscreteAxes::kNegligible * fit_.options().rtol;
+  const bool may_drop = fit_.discrete_axes().may_isolate();
   for (size_t c = 0; c < columns; ++c) {
-    const bool may_drop = fit_.discrete_axes().may_isolate();
     dropped_noise_.push_back(
         may_drop ? square(dropped) * range_of(noise + c, fit.sources().size(), columns).second : 0);
   }
@@ -126,15 +127,13 @@ void Variance::finish(Block& block, const double* equivalent, size_t n_queries, 
   const size_t count = block.count;
   const size_t stride = block.stride;
   const Row* ids = block.ids.data();
-  double* g = block.scratch.hold((n_basis + 2) * stride);
-  double* variance = g + n_basis * stride;
-  double* error = variance + stride;
+  double* g = block.scratch.hold(n_basis * stride);
   for (size_t a = 0; a < n_basis; ++a) {
     for (size_t lane = 0; lane < count; ++lane)
       g[a * stride + lane] = equivalent[a * n_queries + ids[lane]];
   }
-  std::array<std::uint64_t, simd::kStage / simd::kLanes> misses{};
   for (size_t c = 0; c < block.columns; ++c) {
+    double* variance = block.floors(c);
     simd::loops().quadratic_form({.lanes = count,
                                   .stride = stride,
                                   .n_basis = n_basis,
@@ -142,31 +141,22 @@ void Variance::finish(Block& block, const double* equivalent, size_t n_queries, 
                                   .g = g,
                                   .moments = block.sums(c),
                                   .growth = block.growth.data(),
+                                  .underflow = block.underflow[c],
+                                  .per_diagonal = kTolerance / kMostCancellation,
                                   .value = variance,
-                                  .per_error = error});
-    const double* errors = block.errors(c);
-    const double underflow = block.underflow[c];
-    // An infinite error becomes NaN, which does not pass beside an infinite variance either.
-    for (size_t lane = 0; lane < count; ++lane) {
-      const double bound = error[lane] * (errors[lane] + underflow);
-      error[lane] = bound + 0 * bound;
-    }
-    const simd::Tolerance tolerance{.growth = 1,
-                                    .rtol = kTolerance,
-                                    .lost = dropped_noise_[c],
-                                    .lost_without_floor = dropped_noise_[c]};
-    for (size_t first = 0; first < count; first += simd::kLanes) {
-      misses.at(first / simd::kLanes) |= simd::loops().find_misses(
-          tolerance, error + first, variance + first, std::min(simd::kLanes, count - first));
-    }
+                                  .error = block.errors(c)});
     for (size_t lane = 0; lane < count; ++lane) out[ids[lane] * block.columns + c] = variance[lane];
   }
-  for (size_t k = 0; k < misses.size(); ++k) {
-    for (std::uint64_t bits = misses.at(k); bits != 0; bits &= bits - 1) {
-      const size_t lane = k * simd::kLanes + std::countr_zero(bits);
-      if (!std::isnan(g[lane])) block.missed.push_back(ids[lane]);
-    }
-  }
+  const auto earlier = std::ssize(block.missed);
+  block.list_misses([&](size_t c) {
+    const double lost = dropped_noise_[c];
+    return simd::Tolerance{
+        .growth = 1, .rtol = kTolerance, .lost = lost, .lost_without_floor = lost};
+  });
+  // Where there is no fit, NaN is the answer.
+  const auto has_no_fit = [&](Row query) { return std::isnan(equivalent[query]); };
+  block.missed.erase(std::remove_if(block.missed.begin() + earlier, block.missed.end(), has_no_fit),
+                     block.missed.end());
 }
 
 }  // namespace kernfit

@@ -15,13 +15,13 @@ inline void find_outside(const double* values, size_t chunks, size_t length, con
                          const double* high, std::uint64_t* bits) {
   constexpr size_t kRun = 16;
   for (size_t chunk = 0; chunk < chunks; ++chunk, values += length) {
-    std::uint64_t all = 0;
+    std::uint64_t inside = 0;
     for (size_t i = 0; i < length; i += kRun) {
       using Run = Vectors<kRun / kWidth>;
       const Run x = Run::load(values + i);
-      all |= bits_above_zero(max(Run::load(low + i) - x, x - Run::load(high + i))) << i;
+      inside |= bits_at_most(max(Run::load(low + i) - x, x - Run::load(high + i)), 0.0) << i;
     }
-    bits[chunk] = all;
+    bits[chunk] = ~inside & ((std::uint64_t{1} << length) - 1);
   }
 }
 
@@ -33,11 +33,9 @@ inline std::uint64_t find_misses(const Tolerance& tolerance, const double* error
     const Lanes floor = Lanes::load(floors + i);
     const Lanes lost = max(if_above(floor, 0.0, tolerance.lost), tolerance.lost_without_floor);
     const Lanes atol = max(if_above(floor, error, tolerance.atol), tolerance.atol_if_maybe_empty);
-    bits |= bits_above_zero(unless_at_most(fma(error, tolerance.growth, lost),
-                                           fma(floor, tolerance.rtol, atol), 1.0))
-            << i;
+    bits |= bits_at_most(fma(error, tolerance.growth, lost), fma(floor, tolerance.rtol, atol)) << i;
   }
-  return bits & ((std::uint64_t{1} << count) - 1);
+  return ~bits & ((std::uint64_t{1} << count) - 1);
 }
 
 inline bool copy_and_bound(const double* in, size_t count, size_t period, double* out, double* low,

@@ -148,11 +148,12 @@ KERNFIT_INLINE Batch lane_products(const Vectors<Count>& a, const Vectors<Count>
   return sum;
 }
 
-template <size_t Count>
-KERNFIT_INLINE std::uint64_t bits_above_zero(const Vectors<Count>& x) {
+/// A bit for each lane in which `x` is at most `limit`; never for NaN.
+template <size_t Count, class Limit>
+KERNFIT_INLINE std::uint64_t bits_at_most(const Vectors<Count>& x, const Limit& limit) {
   std::uint64_t bits = 0;
   unrolled<Count>([&](size_t k) KERNFIT_LAMBDA_INLINE {
-    bits |= (x.part[k] > Batch(0.0)).mask() << (k * kWidth);
+    bits |= (x.part[k] <= part_of(limit, k)).mask() << (k * kWidth);
   });
   return bits;
 }

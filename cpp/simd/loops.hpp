@@ -136,6 +136,7 @@ struct Solve {
   const double* growth;
   const double* y_floor;
   const double* y_cap;  ///< the most that the window's mean |y| may count for
+  double heaviest;      ///< the largest sample weight
   double ridge, rtol;
   double pivot_over_error;         ///< the least ratio of a pivot to its error
   double least_mass;               ///< a kernel sum that may be no more than this is in doubt
@@ -154,8 +155,10 @@ struct QuadraticForm {
   const double* g;
   const double* moments;
   const double* growth;
-  double* value;      ///< out
-  double* per_error;  ///< out: how far the value moves per unit of the moments' error
+  double underflow;     ///< see Block
+  double per_diagonal;  ///< the error that g brings, per unit of the diagonal's terms
+  double* value;        ///< out
+  double* error;        ///< in: the moments'; out: the value's, and NaN if that is infinite
 };
 
 /// A sum meets this if error * growth + lost <= rtol * floor + atol.
@@ -204,7 +207,7 @@ struct Loops {
   void (*quadratic_form)(const QuadraticForm& form);
   /// In place, on `count` values rounded up to kLanes.
   void (*log)(double* values, size_t count);
-  /// For each of `chunks` runs of `length` values, a multiple of 16 up to 64, writes a bit per
+  /// For each of `chunks` runs of `length` values, a multiple of 16 up to 48, writes a bit per
   /// value that is outside its own `low` and `high`, which have that length too.
   void (*find_outside)(const double* values, size_t chunks, size_t length, const double* low,
                        const double* high, std::uint64_t* bits);

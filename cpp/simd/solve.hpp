@@ -32,7 +32,7 @@ class Equations {
         entry.store(slot(a));
         leverage = fma(entry * entry, Lanes::load(inverse_pivot(a)), leverage);
       }
-      per_mass_ = if_at_most(leverage, kMostLeverage, per_mass_);
+      per_mass_ = if_at_most(leverage * task_.heaviest, kMostLeverage, per_mass_);
     }
     for (size_t k = task_.n_targets; k-- > 0;) check(task_.first_target + k);
     for (size_t a = 0; a < size_; ++a) work(a).store(task_.equivalent + a * task_.stride + lane_);
@@ -170,17 +170,22 @@ inline void quadratic_form(const QuadraticForm& shared_form) {
   for (size_t lane = 0; lane < form.lanes; lane += Lanes::kSize) {
     Lanes value = Lanes::all(0);
     Lanes per_error = Lanes::all(0);
+    Lanes diagonal = Lanes::all(0);
     for (size_t a = 0; a < form.n_basis; ++a) {
       for (size_t b = 0; b <= a; ++b) {
         const size_t term = form.products[a * form.n_basis + b];
         const Lanes product = Lanes::load(form.g + a * form.stride + lane) * (a == b ? 1.0 : 2.0) *
                               Lanes::load(form.g + b * form.stride + lane);
-        value = fma(product, Lanes::load(form.moments + term * form.stride + lane), value);
+        const Lanes moment = Lanes::load(form.moments + term * form.stride + lane);
+        value = fma(product, moment, value);
+        if (a == b) diagonal = fma(product, moment, diagonal);
         per_error = fma(abs(product), form.growth[term], per_error);
       }
     }
     value.store(form.value + lane);
-    per_error.store(form.per_error + lane);
+    const Lanes error = fma(per_error, Lanes::load(form.error + lane) + form.underflow,
+                            abs(diagonal) * form.per_diagonal);
+    fma(error, 0.0, error).store(form.error + lane);
   }
 }
 

@@ -38,11 +38,7 @@ KERNFIT_INLINE std::uint64_t in_reach(const Tile& tile, Dims dims, size_t count,
       Lanes gap = Lanes::all(0);
       for (size_t axis = 0; axis < dims; ++axis) gap = widen(gap, max(beyond(i, axis), 0.0));
       finish(i);
-      std::uint64_t some = 0;
-      unrolled<Lanes::kSize / kWidth>([&](size_t k) KERNFIT_LAMBDA_INLINE {
-        some |= (gap.part[k] <= Batch(reach_squared)).mask() << (k * kWidth);
-      });
-      bits |= some << i;
+      bits |= bits_at_most(gap, reach_squared) << i;
     }
   };
   if (tile.kernel.metric == Metric::euclidean) {
