@@ -74,9 +74,10 @@ class Pass {
     Grouped grouped{std::vector<Row>(count), std::vector<Row>(axes_[axis].n_cells() + 2)};
     std::vector<std::int32_t> cells(count);
     for (size_t i = 0; i < count; i += kStage) {
-      const size_t size = std::min(kStage, count - i);
+      const size_t size = located_.count = std::min(kStage, count - i);
       const double* x = points_.rows(rows == nullptr ? nullptr : rows + i, i, size, coordinates_);
-      axes_[axis].locate(x + axis, layout_.dims, size, &cells[i], located_.offsets[0]);
+      axes_[axis].locate(x + axis, layout_.dims, located_);
+      std::copy_n(located_.cells[0], size, &cells[i]);
     }
     for (const std::int32_t cell : cells) ++grouped.starts[static_cast<size_t>(cell) + 2];
     std::partial_sum(grouped.starts.begin(), grouped.starts.end(), grouped.starts.begin());
@@ -135,20 +136,22 @@ class Pass {
       const size_t size = located_.count = std::min(kStage, count - i);
       const Row* some = rows == nullptr ? nullptr : rows + i;
       const double* x = points_.rows(some, first + i, size, coordinates_);
-      sources_.load(some, first + i, size, values_.data(), kStage);
-      const double* signed_values = &values_[(sources_.columns() - sources_.n_values) * kStage];
-      std::transform(signed_values, signed_values + sources_.n_values * kStage,
-                     &values_[sources_.columns() * kStage],
-                     [](double value) { return std::abs(value); });
+      const size_t features = cell_size_ / kCellPowers;
+      simd::Values values{.rows = values_.data(), .columns = features};
+      if (features == 1) {
+        values = sources_.view(some, first + i, size, values_.data());
+      } else {
+        load_with_sizes(some, first + i, size);
+      }
       for (size_t axis = 0; axis <= last_; ++axis) {
-        axes_[axis].locate(x + axis, layout_.dims, size, located_.cells[0], located_.offsets[0]);
+        axes_[axis].locate(x + axis, layout_.dims, located_);
         times_powers(layout_.features[axis], axis < last_ ? layout_.powers : layout_.groups,
                      axis == last_);
       }
       for (size_t k = 0; last_ > 0 && k < size; ++k)
         is_used_[static_cast<size_t>(located_.cells[0][k])] = 1;
-      simd::loops().add_powers(located_, values_.data(), cell_size_ / kCellPowers,
-                               {.powers = cells_.data()});
+      simd::loops().add_powers(located_, values,
+                               {.powers = cells_.data(), .wanted_powers = layout_.powers});
     }
   }
 
@@ -183,6 +186,14 @@ class Pass {
   }
 
  private:
+  /// Loads the value columns, and after them the absolute values of those that have signs.
+  void load_with_sizes(const Row* rows, size_t first, size_t count) {
+    sources_.load(rows, first, count, values_.data(), kStage);
+    double* end = &values_[sources_.columns() * kStage];
+    std::transform(end - sources_.n_values * kStage, end, end,
+                   [](double value) { return std::abs(value); });
+  }
+
   /// Expands each of `features` rows of values to `count`: itself times the powers of the offsets,
   /// or of their eighth powers, since a cell takes eight powers at a time.
   void times_powers(size_t features, size_t count, bool by_eights) {
@@ -300,8 +311,7 @@ std::vector<Row> sum_by_grid(const Sources& sources, const Request& request, con
   team.for_ranges(queries.size, 16 * kStage, 10, [&](size_t begin, size_t end) {
     Block block(terms, sources.columns(), kStage);
     for (size_t first = begin; first < end; first += kStage) {
-      block.count = std::min(kStage, end - first);
-      std::iota(block.ids.data(), block.ids.data() + block.count, static_cast<Row>(first));
+      block.set_queries(nullptr, first, std::min(kStage, end - first));
       const auto at = [&](size_t column, size_t slot) {
         return &sums[(column * layout.slots[0] + slot) * queries.size + first];
       };

@@ -6,6 +6,7 @@
 
 #include "base/tuning.hpp"
 #include "math/polynomial.hpp"
+#include "simd/dispatch.hpp"
 
 namespace kernfit {
 namespace {
@@ -42,7 +43,7 @@ GridAxis::GridAxis(std::span<const double> nodes, const Kernel& kernel, double b
     const auto merged = edges_.insert(edges_.end(), list.begin(), list.end());
     std::ranges::inplace_merge(edges_, merged);
   }
-  edges_.erase(std::ranges::unique(edges_).begin(), edges_.end());
+  find_combs(starts);
   const size_t n_edges = edges_.size();
   middles_.resize(n_edges + 1);
   for (size_t cell = 1; cell < n_edges; ++cell) {
@@ -64,29 +65,43 @@ GridAxis::GridAxis(std::span<const double> nodes, const Kernel& kernel, double b
   edges_.resize(n_edges + 2, kInfinity);
 }
 
-void GridAxis::locate(const double* x, size_t step, size_t count, std::int32_t* cells,
-                      double* offsets) const {
-  if (step > 1) {
-    for (size_t i = 0; i < count; ++i) offsets[i] = x[i * step];
-    x = offsets;
+/// Evenly spaced nodes have evenly spaced edges, one comb for each cut.
+void GridAxis::find_combs(const std::vector<std::vector<double>>& starts) {
+  const size_t teeth = nodes_.size();
+  simd::Combs combs{.count = starts.size(),
+                    .teeth = real(teeth),
+                    .inverse_step = real(teeth - 1) / (nodes_.back() - nodes_.front()),
+                    .margin = 8 * kRounding * real(teeth),
+                    .inverse_bandwidth = inverse_};
+  if (!(combs.inverse_step > 0 && combs.inverse_step < kInfinity)) return;
+  double deviation = 0;
+  for (size_t k = 0; k < starts.size(); ++k) {
+    combs.first[k] = starts[k][0];
+    for (size_t j = 0; j < teeth; ++j)
+      deviation = std::max(deviation,
+                           std::abs((starts[k][j] - starts[k][0]) * combs.inverse_step - real(j)));
   }
-  const Bins bins = bins_;
-  for (size_t i = 0; i < count; ++i) cells[i] = static_cast<std::int32_t>(bins.of(x[i]));
-  const double* edges = edges_.data();
-  const Row* first_cells = first_cells_.data();
-  const double* middles = middles_.data();
-  const double inverse = inverse_;
-  for (size_t i = 0; i < count; ++i) {
-    const double value = x[i];
-    size_t cell = first_cells[cells[i]];
-    cell +=
-        static_cast<size_t>(value >= edges[cell]) + static_cast<size_t>(value >= edges[cell + 1]);
-    if (value >= edges[cell]) {
-      cell = static_cast<size_t>(
-          std::upper_bound(edges + cell, edges + first_cells[cells[i] + 1], value) - edges);
-    }
-    cells[i] = static_cast<std::int32_t>(cell);
-    offsets[i] = (value - middles[cell]) * inverse;
+  combs.margin += deviation;
+  if (combs.margin < 0.01) combs_ = combs;
+}
+
+size_t GridAxis::cell_of(double x) const {
+  const Row* first = &first_cells_[bins_.of(x)];
+  const double* edge = edges_.data() + *first;
+  edge += static_cast<size_t>(x >= edge[0]) + static_cast<size_t>(x >= edge[1]);
+  if (x >= *edge) edge = std::upper_bound(edge, edges_.data() + first[1], x);
+  return static_cast<size_t>(edge - edges_.data());
+}
+
+void GridAxis::locate(const double* x, size_t step, simd::Located& located) const {
+  if (combs_ && simd::loops().locate_by_combs(*combs_, middles_.data(), x, step, located)) return;
+  const bool is_partly_done = combs_.has_value();
+  double* offsets = located.offsets[0];
+  for (size_t i = 0, count = located.count; i < count; ++i) {
+    if (is_partly_done && !std::isnan(offsets[i])) continue;
+    const size_t cell = cell_of(x[i * step]);
+    located.cells[0][i] = static_cast<std::int32_t>(cell);
+    offsets[i] = (x[i * step] - middles_[cell]) * inverse_;
   }
 }
 

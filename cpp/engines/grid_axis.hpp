@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "math/bins.hpp"
 #include "math/kernel.hpp"
+#include "simd/loops.hpp"
 
 namespace kernfit {
 
@@ -25,22 +27,25 @@ class GridAxis {
   [[nodiscard]] size_t n_powers() const { return pieces_[0].size() + order_; }
   [[nodiscard]] Reach reach(size_t cell, Buffer<double>& space) const;
 
-  /// Writes the cells of `count` values, `step` apart, and their offsets in bandwidths.
-  void locate(const double* x, size_t step, size_t count, std::int32_t* cells,
-              double* offsets) const;
+  /// Writes, as axis 0, the cells of values that are `step` apart, and their offsets in bandwidths.
+  void locate(const double* x, size_t step, simd::Located& located) const;
 
  private:
+  void find_combs(const std::vector<std::vector<double>>& starts);
+  [[nodiscard]] size_t cell_of(double x) const;
+
   std::span<const double> nodes_;
   double inverse_;
   size_t order_;
   std::vector<std::vector<double>> pieces_;
-  /// Cell c ends where edges_[c] begins. The last edges are infinite.
+  /// Cell c ends where edges_[c] begins, and may be empty. The last edges are infinite.
   std::vector<double> edges_, middles_;
   /// Per cut and cell: the number of nodes for which the cell is past that cut.
   std::vector<std::vector<Row>> past_;
   /// Per bin, the first cell that can hold its values.
   std::vector<Row> first_cells_;
   Bins bins_{0, 0, 1};
+  std::optional<simd::Combs> combs_;
 };
 
 }  // namespace kernfit

@@ -1,5 +1,7 @@
 #include "engines/request.hpp"
 
+#include <numeric>
+
 namespace kernfit {
 
 void Sources::load(const Row* rows, size_t first, size_t count, double* out, size_t stride) const {
@@ -32,6 +34,14 @@ void Sources::load(const Row* rows, size_t first, size_t count, double* out, siz
   } else {
     load_by([rows](size_t i) { return size_t{rows[i]}; });
   }
+}
+
+simd::Values Sources::view(const Row* rows, size_t first, size_t count, double* space) const {
+  const bool is_in_place = weights == nullptr && n_values <= (rows == nullptr ? 1 : 0);
+  if (!is_in_place) load(rows, first, count, space, simd::kStage);
+  return {.rows = is_in_place ? values + first * n_values : space,
+          .columns = columns(),
+          .omits_ones = is_in_place && leads_with_weights};
 }
 
 const double* Queries::rows(const Row* ids, size_t first, size_t count,
@@ -74,6 +84,16 @@ Block::Block(const Terms& terms, size_t n_columns, size_t lanes)
       growth(terms.size(), 1),
       floor(n_columns * stride, 0),
       underflow(n_columns) {}
+
+void Block::set_queries(const Row* rows, size_t first, size_t size) {
+  count = size;
+  are_consecutive = rows == nullptr && size > 0;
+  if (rows == nullptr) {
+    std::iota(ids.data(), ids.data() + size, static_cast<Row>(first));
+  } else {
+    std::copy_n(rows, size, ids.data());
+  }
+}
 
 void Block::cover_far_mass(const Sources& sources) {
   const size_t without_sign =

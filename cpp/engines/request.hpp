@@ -3,6 +3,7 @@
 /// What every engine is given, and what it hands on.
 
 #include <bit>
+#include <concepts>
 #include <functional>
 #include <memory>
 #include <span>
@@ -78,6 +79,8 @@ struct Sources {
 
   /// Writes the value columns of some rows, `stride` apart. Null `rows` means those from `first`.
   void load(const Row* rows, size_t first, size_t count, double* out, size_t stride) const;
+  /// The same for up to kStage rows: in place if they need no arithmetic, or else in `space`.
+  [[nodiscard]] simd::Values view(const Row* rows, size_t first, size_t count, double* space) const;
 };
 
 /// A tree over some queries (all, if `ids` is empty) whose rows are the queries' numbers.
@@ -111,6 +114,24 @@ struct Block {
   /// Heavy weights far from the queries make moments, and their roundings, larger than is typical.
   /// This raises the growth to the moments of the columns that have no sign.
   void cover_far_mass(const Sources& sources);
+  /// Writes `value(lane)` to `out[step * query]` for each query.
+  template <class T, std::invocable<size_t> OfLane>
+  void scatter(T* out, size_t step, OfLane value) const {
+    const size_t size = count;
+    const Row* rows = ids.data();
+    if (step == 1 && are_consecutive) {
+      out += rows[0];
+      for (size_t lane = 0; lane < size; ++lane) out[lane] = value(lane);
+    } else {
+      for (size_t lane = 0; lane < size; ++lane) out[step * rows[lane]] = value(lane);
+    }
+  }
+  template <class T>
+  void scatter(T* out, size_t step, const T* row) const {
+    scatter(out, step, [row](size_t lane) { return row[lane]; });
+  }
+  /// Takes up `size` queries: those listed, or if `rows` is null those from `first`.
+  void set_queries(const Row* rows, size_t first, size_t size);
   /// Adds to `missed` the queries whose error and floor fail `tolerance(column)` in some column.
   template <class OfColumn>
   void list_misses(OfColumn tolerance) {
@@ -128,6 +149,7 @@ struct Block {
   size_t columns, stride;
   size_t count = 0;
   Buffer<Row> ids;
+  bool are_consecutive = false;
   Buffer<double> moments;
   /// Each moment is within error * growth[term] of the truth, underflow aside.
   Buffer<double> error;

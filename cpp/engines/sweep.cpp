@@ -52,8 +52,8 @@ class Sweep {
   /// Sums for the next chunk of the sorted queries from `first`, and returns its length.
   size_t run(size_t first, size_t end) {
     const double* q = queries_.column(0) + first;
-    const size_t count = block_.count = place_cuts(q, std::min(kChunk, end - first));
-    std::copy_n(queries_.rows() + first, count, block_.ids.data());
+    const size_t count = place_cuts(q, std::min(kChunk, end - first));
+    block_.set_queries(queries_.rows() + first, 0, count);
     centre_ = q[0] / 2 + q[count - 1] / 2;
     for (size_t j = 0; j < count; ++j) {
       offsets_[j] = (q[j] - centre_) * inverse_;

@@ -112,8 +112,7 @@ class Search {
   }
 
   void take_empty() {
-    block_.count = empty_.size();
-    std::ranges::copy(empty_, block_.ids.data());
+    block_.set_queries(empty_.data(), 0, empty_.size());
     empty_.clear();
     for (Buffer<double>* rows : {&block_.moments, &block_.error, &block_.floor})
       std::fill_n(rows->data(), rows->size(), 0.0);

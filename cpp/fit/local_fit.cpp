@@ -59,8 +59,8 @@ LocalFit::Prepared::Prepared(const Sources& sources, const FitOptions& options, 
   const size_t n_basis = Terms::count_up_to(sources.dims(), options.degree);
   for (size_t k = 0; k < n_basis * n_basis; ++k)
     products.push_back(terms.product(k / n_basis, k % n_basis));
-  for (size_t c = 0; c < sources.n_values; ++c)
-    y_cap.push_back(options.degree == 0 ? kInfinity : cap_of(sources, c));
+  for (size_t c = 0; options.degree > 0 && c < sources.n_values; ++c)
+    y_cap.push_back(cap_of(sources, c));
   if (options.degree > 0 && sources.weights != nullptr)
     heaviest = range_of(sources.weights, sources.size()).second;
   for (size_t k = 1; k <= power; ++k) {
@@ -151,9 +151,9 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
     }
   }
 
-  Solved solved{coefficients, equivalent, {}};
+  Solved solved{coefficients, equivalent, {}, is_sure && block.underflow[0] == 0};
   solved.outcome.fill(static_cast<std::int8_t>(options_.degree));
-  if (is_sure && block.underflow[0] == 0) return solved;
+  if (solved.is_whole) return solved;
   const double* mass = block.sums(0);
   const double* error = block.errors(0);
   for (size_t lane = 0; lane < block.count; ++lane) {
@@ -210,17 +210,15 @@ void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& bl
   const size_t dims = sources_.dims();
   const size_t columns = sources_.n_values;
   const size_t count = block.count;
-  const Row* ids = block.ids.data();
   const bool has_local_slopes = out.slope != nullptr && options_.degree > 0;
   for (size_t c = 0; c < columns; ++c) {
     const double* coefficients = solved.coefficients + c * n_basis_ * block.stride;
-    for (size_t lane = 0; lane < count; ++lane)
-      out.value[ids[lane] * columns + c] = coefficients[lane];
+    block.scatter(out.value + c, columns, coefficients);
     for (size_t axis = 0; has_local_slopes && axis < dims; ++axis) {
-      for (size_t lane = 0; lane < count; ++lane) {
-        out.slope[(ids[lane] * dims + axis) * columns + c] =
-            coefficients[(axis + 1) * block.stride + lane] * sources_.inverse[axis];
-      }
+      const double* slopes = coefficients + (axis + 1) * block.stride;
+      block.scatter(
+          out.slope + axis * columns + c, dims * columns,
+          [slopes, unit = sources_.inverse[axis]](size_t lane) { return slopes[lane] * unit; });
     }
   }
   if (out.slope != nullptr && !has_local_slopes)
@@ -230,15 +228,14 @@ void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& bl
   if (out.log_mass != nullptr) {
     double* mass = block.sums(0);
     simd::loops().log(mass, count);
-    for (size_t lane = 0; lane < count; ++lane) {
-      out.log_mass[ids[lane]] = mass[lane] + sources_.kernel.log_constant;
-      out.leverage[ids[lane]] = solved.equivalent[lane];
-    }
+    block.scatter(out.log_mass, 1, [mass, shift = sources_.kernel.log_constant](size_t lane) {
+      return mass[lane] + shift;
+    });
+    block.scatter(out.leverage, 1, solved.equivalent);
   }
-  std::int8_t* degrees = out.degree;
-  for (size_t lane = 0; lane < count; ++lane) {
-    degrees[ids[lane]] = solved.outcome[lane];
-    if (solved.outcome[lane] < 0) write_nothing(ids[lane], solved.outcome[lane], out);
+  block.scatter(out.degree, 1, solved.outcome.data());
+  for (size_t lane = 0; !solved.is_whole && lane < count; ++lane) {
+    if (solved.outcome[lane] < 0) write_nothing(block.ids[lane], solved.outcome[lane], out);
   }
 }
 

@@ -39,6 +39,7 @@ struct Solved {
   const double* equivalent;    ///< [basis][lane]
   /// Per lane: the degree, kEmpty or kTrimmed; or kDoubtful, if it is listed as missed.
   std::array<std::int8_t, simd::kStage> outcome;
+  bool is_whole;  ///< if so, every outcome is the degree
 };
 inline constexpr std::int8_t kDoubtful = -3;
 

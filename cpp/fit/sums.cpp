@@ -87,9 +87,8 @@ void Sums::plain(const Queries& queries, std::optional<double> atol, double* out
       for (size_t lane = 0; !is_in_range && lane < block.count; ++lane)
         sums[lane] = scaled(sums[lane], log_factor_);
       const double scale = is_in_range ? factor : 1;
-      const Row* ids = block.ids.data();
-      for (size_t lane = 0, count = block.count; lane < count; ++lane)
-        out[ids[lane] * n_columns + c] = std::max(sums[lane] * scale, least);
+      block.scatter(out + c, n_columns,
+                    [=](size_t lane) { return std::max(sums[lane] * scale, least); });
     }
   };
   const auto write = [&](Row query, const std::vector<double>& sums, double log_scale) {
@@ -105,8 +104,7 @@ void Sums::log(const Queries& queries, double* out, Team& team) const {
     check(block, 0, false);
     double* sums = block.sums(0);
     simd::loops().log(sums, block.count);
-    for (size_t lane = 0; lane < block.count; ++lane)
-      out[block.ids[lane]] = sums[lane] + log_factor_;
+    block.scatter(out, 1, [sums, shift = log_factor_](size_t lane) { return sums[lane] + shift; });
   };
   const auto write = [&](Row query, const std::vector<double>& sums, double log_scale) {
     out[query] = std::log(sums[0]) + log_scale;

@@ -72,19 +72,15 @@ void Variance::compute(const Queries& queries, size_t target, double* out, const
   Buffer<char> is_direct(queries.size, 1);
   const auto keep = [&](const Block& block, const Solved& solved) {
     const double if_empty = fit_.options().ridge > 0 ? 0 : kNan;
-    const Row* ids = block.ids.data();
-    const size_t count = block.count;
-    for (size_t a = 0; a < n_basis; ++a) {
-      const double* from = solved.equivalent + a * block.stride;
-      double* to = &equivalent[a * queries.size];
-      for (size_t lane = 0; lane < count; ++lane) to[ids[lane]] = from[lane];
-    }
-    char* flags = is_direct.data();
-    for (size_t lane = 0; lane < count; ++lane) {
+    for (size_t a = 0; a < n_basis; ++a)
+      block.scatter(&equivalent[a * queries.size], 1, solved.equivalent + a * block.stride);
+    block.scatter(is_direct.data(), 1, [outcome = solved.outcome.data()](size_t lane) {
+      return static_cast<char>(outcome[lane] == kDoubtful);
+    });
+    for (size_t lane = 0; !solved.is_whole && lane < block.count; ++lane) {
       const std::int8_t outcome = solved.outcome[lane];
-      flags[ids[lane]] = static_cast<char>(outcome == kDoubtful);
       for (size_t a = 0; outcome < 0 && a < n_basis; ++a)
-        equivalent[a * queries.size + ids[lane]] = outcome == kEmpty ? if_empty : kNan;
+        equivalent[a * queries.size + block.ids[lane]] = outcome == kEmpty ? if_empty : kNan;
     }
   };
   if (fitted != nullptr) {
@@ -145,7 +141,7 @@ void Variance::finish(Block& block, const double* equivalent, size_t n_queries, 
                                   .per_diagonal = kTolerance / kMostCancellation,
                                   .value = variance,
                                   .error = block.errors(c)});
-    for (size_t lane = 0; lane < count; ++lane) out[ids[lane] * block.columns + c] = variance[lane];
+    block.scatter(out + c, block.columns, variance);
   }
   const auto earlier = std::ssize(block.missed);
   block.list_misses([&](size_t c) {

@@ -39,7 +39,7 @@ class Tester {
     for (const std::uint64_t by_value : outside) {
       // One bit for each row, in the place of its first value.
       std::uint64_t bits = by_value;
-      for (size_t axis = 1; axis < dims_; ++axis) bits |= by_value >> axis;
+      for (size_t axis = 1; by_value != 0 && axis < dims_; ++axis) bits |= by_value >> axis;
       for (bits &= first_values_; bits != 0; bits &= bits - 1)
         out[found++] = static_cast<Row>(first) + row_of_[std::countr_zero(bits)];
       first += kChunk;

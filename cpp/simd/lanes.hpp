@@ -66,6 +66,14 @@ struct Vectors {
     return from([&](size_t k)
                     KERNFIT_LAMBDA_INLINE { return Batch::load_unaligned(data + k * kWidth); });
   }
+  /// Lane by lane, since gather instructions are slower than that on many CPUs.
+  static KERNFIT_INLINE Vectors look_up(const double* table, const std::int32_t* places) {
+    return from([&](size_t k) KERNFIT_LAMBDA_INLINE {
+      return [&]<size_t... Lane>(std::index_sequence<Lane...>) KERNFIT_LAMBDA_INLINE {
+        return Batch(table[places[k * kWidth + Lane]]...);
+      }(std::make_index_sequence<kWidth>{});
+    });
+  }
   KERNFIT_INLINE void store(double* data) const {
     unrolled<Count>([&](size_t k)
                         KERNFIT_LAMBDA_INLINE { part[k].store_unaligned(data + k * kWidth); });
@@ -137,6 +145,30 @@ KERNFIT_INLINE Vectors<Count> horner(const Vectors<Count>& x, const double (&coe
   unrolled<Size - 1>([&](size_t k)
                          KERNFIT_LAMBDA_INLINE { sum = fma(sum, x, coefficients[Size - 2 - k]); });
   return sum;
+}
+
+/// Swaps the lanes of `x` that have a bit of their number set with those of `y` that do not.
+template <size_t Bit, size_t... Lane>
+KERNFIT_INLINE void exchange(Batch& x, Batch& y, std::index_sequence<Lane...> /*lanes*/) {
+  using Arch = Batch::arch_type;
+  const Batch low = xsimd::shuffle(
+      x, y,
+      xsimd::batch_constant<std::uint64_t, Arch, (Lane & Bit ? kWidth + Lane - Bit : Lane)...>{});
+  y = xsimd::shuffle(
+      x, y,
+      xsimd::batch_constant<std::uint64_t, Arch, (Lane & Bit ? kWidth + Lane : Lane + Bit)...>{});
+  x = low;
+}
+
+/// Transposes kWidth vectors. For eight lanes, xsimd's own goes through memory.
+template <size_t Bit = 1>
+KERNFIT_INLINE void transpose(Batch* rows) {
+  if constexpr (Bit < kWidth) {
+    unrolled<kWidth>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+      if ((k & Bit) == 0) exchange<Bit>(rows[k], rows[k | Bit], std::make_index_sequence<kWidth>{});
+    });
+    transpose<2 * Bit>(rows);
+  }
 }
 
 /// A vector whose lanes add up to the dot product.

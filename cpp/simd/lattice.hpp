@@ -9,32 +9,6 @@
 namespace kernfit::simd {
 namespace {
 
-inline void locate(const Frame& frame, const double* rows, Located& located) {
-  const size_t count = located.count;
-  for (size_t axis = 0; axis < frame.dims; ++axis) {
-    double* offsets = located.offsets[axis];
-    const double* coordinates = rows;
-    if (frame.dims > 1 || count % Lanes::kSize != 0) {
-      with_small_constant(frame.dims, [&](auto dims) {
-        for (size_t i = 0; i < count; ++i) offsets[i] = rows[i * dims + axis];
-      });
-      coordinates = offsets;
-    }
-    const double origin = frame.origin[axis];
-    const double inverse_step = frame.inverse_step[axis];
-    const double first_cell = frame.first_cell[axis];
-    for (size_t i = 0; i < count; i += Lanes::kSize) {
-      const Lanes x = Lanes::load(coordinates + i) - origin;
-      const Lanes cell = floor(x * inverse_step);
-      fma(x, inverse_step, -0.5 - cell).store(offsets + i);
-      alignas(64) double cells[Lanes::kSize];
-      min(max(cell - first_cell, -1.0), 0x1p30).store(cells);
-      for (size_t k = 0; k < Lanes::kSize; ++k)
-        located.cells[axis][i + k] = static_cast<std::int32_t>(cells[k]);
-    }
-  }
-}
-
 template <size_t Width>
 using Window = Vectors<(Width + kWidth - 1) / kWidth>;
 
@@ -208,15 +182,11 @@ inline void gather(const Windows& windows, const Located& located, const Nodes& 
 
 inline void look_up_bounds(const Lookup& shared_lookup) {
   const Lookup lookup = shared_lookup;
-  const auto look_up = [&](const double* table, double* out) KERNFIT_LAMBDA_INLINE {
-    for (size_t i = 0; i < lookup.count; ++i) out[i] = table[lookup.places[i]];
-  };
-  look_up(lookup.near_errors, lookup.errors);
-  if (lookup.least_floors != nullptr) look_up(lookup.least_floors, lookup.floors);
   for (size_t i = 0; i < lookup.count; i += Lanes::kSize) {
-    const Lanes errors = Lanes::load(lookup.errors + i) + lookup.far_error;
-    const Lanes least =
-        lookup.least_floors == nullptr ? Lanes::all(0) : Lanes::load(lookup.floors + i);
+    const Lanes errors = Lanes::look_up(lookup.near_errors, lookup.places + i) + lookup.far_error;
+    const Lanes least = lookup.least_floors == nullptr
+                            ? Lanes::all(0)
+                            : Lanes::look_up(lookup.least_floors, lookup.places + i);
     errors.store(lookup.errors + i);
     max(abs(Lanes::load(lookup.sums + i)) - errors, least).store(lookup.floors + i);
   }

@@ -2,6 +2,7 @@
 
 #include "simd/arrays.hpp"
 #include "simd/lattice.hpp"
+#include "simd/locate.hpp"
 #include "simd/powers.hpp"
 #include "simd/solve.hpp"
 #include "simd/tile.hpp"
@@ -17,6 +18,7 @@ constinit const Loops KERNFIT_LOOPS = {
     .flush = flush,
     .weigh = weigh,
     .locate = locate,
+    .locate_by_combs = locate_by_combs,
     .spread = spread,
     .gather = gather,
     .add_powers = add_powers,

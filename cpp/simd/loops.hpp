@@ -76,6 +76,14 @@ struct Frame {
   double origin[kMaxLatticeDims], inverse_step[kMaxLatticeDims], first_cell[kMaxLatticeDims];
 };
 
+/// Up to three rows of evenly spaced edges, of one step. A value's cell is the number of edges at
+/// or below it. Each edge is within `margin` steps of its place.
+struct Combs {
+  size_t count;
+  double first[3];
+  double teeth, inverse_step, margin, inverse_bandwidth;
+};
+
 /// Points as cells and offsets from the cells' middles, in rows of kStage.
 struct Located {
   alignas(64) std::int32_t cells[kMaxLatticeDims][kStage];
@@ -97,11 +105,19 @@ struct Nodes {
   size_t strides[kMaxLatticeDims];
 };
 
+/// Columns of values, in rows of kStage.
+struct Values {
+  const double* rows;
+  size_t columns;
+  bool omits_ones;  ///< column 0 is all 1, and has no row
+};
+
 /// What the cells of a lattice in one column add up.
 struct Cells {
   double* powers;           ///< [cell][column][kCellPowers]
   double* mass;             ///< [cell][column], the absolute values; may be null
   bool leads_with_weights;  ///< column 0 has no sign, and its mass is left out
+  size_t wanted_powers;     ///< without a mass, the others may be left as they are
 };
 
 /// For each column, the moments to gather: [term][axis] exponents, and where to write them.
@@ -115,7 +131,7 @@ struct Gather {
 /// One column's errors and floors (see Block), from tables over a lattice's coarse cells.
 struct Lookup {
   size_t count;
-  const std::int32_t* places;
+  const std::int32_t* places;  ///< valid in spare lanes too
   const double* near_errors;
   const double* least_floors;  ///< may be null
   double far_error;
@@ -137,7 +153,8 @@ struct Solve {
   const double* y_floor;
   const double* y_cap;  ///< the most that the window's mean |y| may count for
   double heaviest;      ///< the largest sample weight
-  double ridge, rtol;
+  double ridge;         ///< for a basis of one term
+  double rtol;
   double pivot_over_error;         ///< the least ratio of a pivot to its error
   double least_mass;               ///< a kernel sum that may be no more than this is in doubt
   size_t first_target, n_targets;  ///< the coefficients whose accuracy matters
@@ -187,14 +204,17 @@ struct Loops {
 
   /// Cells are clamped to [-1, 2^30]. `rows` is by row, and has `located.count` of them.
   void (*locate)(const Frame& frame, const double* rows, Located& located);
+  /// For values `step` apart; offsets are in bandwidths. Returns false if some value is too near an
+  /// edge to tell, and makes its offset NaN.
+  bool (*locate_by_combs)(const Combs& combs, const double* middles, const double* x, size_t step,
+                          Located& located);
   /// `values` has rows of kStage.
   void (*spread)(const Windows& windows, const Located& located, const double* values,
                  const Nodes& nodes);
   void (*gather)(const Windows& windows, const Located& located, const Nodes& nodes,
                  const Gather& gather);
   /// One column: adds to the cells, and evaluates [cell][row][kCellPowers].
-  void (*add_powers)(const Located& located, const double* values, size_t columns,
-                     const Cells& cells);
+  void (*add_powers)(const Located& located, const Values& values, const Cells& cells);
   void (*evaluate_powers)(const Located& located, const double* cells, size_t rows, double* out,
                           size_t stride);
   void (*look_up_bounds)(const Lookup& lookup);

@@ -7,94 +7,90 @@
 namespace kernfit::simd {
 namespace {
 
-using Powers = Vectors<kCellPowers / kWidth>;
-
-template <size_t Bit>
-struct HasBit {
-  static constexpr bool get(size_t lane, size_t /*size*/) { return (lane >> Bit & 1U) != 0; }
-};
-
-/// The powers 1, t, t^2 and so on of some offsets. Lane k multiplies together the squarings of t
-/// that the bits of k name.
+/// The powers 1, t, t^2 and so on of a vector of offsets, each offset's in vectors of their own.
+template <size_t Parts = kCellPowers / kWidth>
 class OffsetPowers {
  public:
-  explicit OffsetPowers(const Located& located) {
-    for (size_t i = 0; i < located.count; i += Lanes::kSize) {
-      Lanes t = Lanes::load(located.offsets[0] + i);
-      for (double* row : squarings_) {
-        t.store(row + i);
-        t = t * t;
-      }
-    }
+  explicit KERNFIT_INLINE OffsetPowers(const double* offsets) {
+    unrolled<Parts * kWidth>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+      rows_[k] = k == 0   ? Batch(1.0)
+                 : k == 1 ? Batch::load_unaligned(offsets)
+                          : rows_[k / 2] * rows_[k - k / 2];
+    });
+    unrolled<Parts>([&](size_t part) KERNFIT_LAMBDA_INLINE { transpose(rows_ + part * kWidth); });
   }
 
-  [[nodiscard]] KERNFIT_INLINE Powers of(size_t i) const {
-    constexpr size_t kBitsOfLane = kWidth == 8 ? 3 : kWidth / 2;
-    Batch first = factor<0>(i);
-    if constexpr (kBitsOfLane > 1) first *= factor<1>(i);
-    if constexpr (kBitsOfLane > 2) first *= factor<2>(i);
-    return Powers::from([&](size_t k) KERNFIT_LAMBDA_INLINE {
-      return k == 0 ? first : first *= Batch(squarings_[kBitsOfLane % 3][i]);
-    });
+  [[nodiscard]] KERNFIT_INLINE Vectors<Parts> of(size_t lane) const {
+    return Vectors<Parts>::from([&](size_t part)
+                                    KERNFIT_LAMBDA_INLINE { return rows_[part * kWidth + lane]; });
   }
 
  private:
-  template <size_t Bit>
-  [[nodiscard]] KERNFIT_INLINE Batch factor(size_t i) const {
-    constexpr auto kMask = xsimd::make_batch_bool_constant<double, HasBit<Bit>, Batch::arch_type>();
-    return xsimd::select(kMask, Batch(squarings_[Bit][i]), Batch(1.0));
-  }
-
-  alignas(64) double squarings_[3][kStage];
+  Batch rows_[Parts * kWidth];
 };
 
-/// Columns from FirstMass on also add up their absolute values.
-template <size_t FirstMass>
-void add_powers_and_mass(const Located& located, const double* values, size_t n_columns,
-                         const Cells& cells) {
-  with_small_constant(n_columns, [&](auto columns) {
-    const OffsetPowers offsets(located);
-    const std::int32_t* places = located.cells[0];
-    const double* value = values;
-    const Cells out = cells;
-    for (size_t i = 0, count = located.count; i < count; ++i) {
-      const Powers powers = offsets.of(i);
-      const size_t first = static_cast<size_t>(places[i]) * columns;
-      for (size_t column = 0; column < columns; ++column) {
-        const double v = value[column * kStage + i];
-        double* cell = out.powers + (first + column) * kCellPowers;
-        fma(powers, v, Powers::load(cell)).store(cell);
-        if (column + 1 > FirstMass) out.mass[first + column] += xsimd::abs(v);
+/// The first Ones columns are all 1. Those from FirstMass on also add up their absolute values.
+template <size_t Parts, size_t Ones, size_t FirstMass, class Columns>
+void add_powers_and_mass(const Located& located, const double* values, Columns columns,
+                         const Cells cells) {
+  const auto add = [&](size_t first, size_t count) KERNFIT_LAMBDA_INLINE {
+    const OffsetPowers<Parts> offsets(located.offsets[0] + first);
+    unrolled<kWidth>([&](size_t lane) KERNFIT_LAMBDA_INLINE {
+      if (lane >= count) return;
+      const Vectors<Parts> powers = offsets.of(lane);
+      const size_t place = static_cast<size_t>(located.cells[0][first + lane]) * columns;
+      double* cell = cells.powers + place * kCellPowers;
+      if (Ones > 0) (Vectors<Parts>::load(cell) + powers).store(cell);
+      for (size_t column = Ones; column < columns; ++column) {
+        const double value = values[(column - Ones) * kStage + first + lane];
+        double* sums = cell + column * kCellPowers;
+        fma(powers, value, Vectors<Parts>::load(sums)).store(sums);
+        if (column + 1 > FirstMass) cells.mass[place + column] += xsimd::abs(value);
       }
-    }
-  });
+    });
+  };
+  const size_t count = located.count;
+  const size_t whole = count / kWidth * kWidth;
+  for (size_t first = 0; first < whole; first += kWidth) add(first, kWidth);
+  if (whole < count) add(whole, count - whole);
 }
 
-inline void add_powers(const Located& located, const double* values, size_t columns,
-                       const Cells& cells) {
-  if (cells.mass == nullptr) return add_powers_and_mass<SIZE_MAX>(located, values, columns, cells);
-  if (cells.leads_with_weights) return add_powers_and_mass<1>(located, values, columns, cells);
-  add_powers_and_mass<0>(located, values, columns, cells);
+inline void add_powers(const Located& located, const Values& values, const Cells& cells) {
+  constexpr size_t kAll = kCellPowers / kWidth;
+  const auto add = [&]<size_t Ones>(std::integral_constant<size_t, Ones>, auto columns) {
+    if (cells.mass != nullptr && cells.leads_with_weights) {
+      add_powers_and_mass<kAll, Ones, 1>(located, values.rows, columns, cells);
+    } else if (cells.mass != nullptr) {
+      add_powers_and_mass<kAll, Ones, 0>(located, values.rows, columns, cells);
+    } else if (2 * cells.wanted_powers > kCellPowers) {
+      add_powers_and_mass<kAll, Ones, SIZE_MAX>(located, values.rows, columns, cells);
+    } else {
+      add_powers_and_mass<(kAll + 1) / 2, Ones, SIZE_MAX>(located, values.rows, columns, cells);
+    }
+  };
+  with_small_constant(values.columns, [&](auto columns) {
+    if (values.omits_ones) return add(std::integral_constant<size_t, 1>{}, columns);
+    add(std::integral_constant<size_t, 0>{}, columns);
+  });
 }
 
 inline void evaluate_powers(const Located& located, const double* cells, size_t n_rows, double* out,
                             size_t stride) {
+  using Powers = Vectors<kCellPowers / kWidth>;
   with_small_constant(n_rows, [&](auto rows) {
-    const OffsetPowers offsets(located);
     const size_t count = located.count;
     // A vector of queries at a time, so that one pass adds up the lanes of them all.
     for (size_t first = 0; first < count; first += kWidth) {
-      Powers powers[kWidth];
+      const OffsetPowers offsets(located.offsets[0] + first);
       const double* cell[kWidth];
       unrolled<kWidth>([&](size_t k) KERNFIT_LAMBDA_INLINE {
         const size_t i = first + k < count ? first + k : first;
-        powers[k] = offsets.of(i);
         cell[k] = cells + static_cast<size_t>(located.cells[0][i]) * rows * kCellPowers;
       });
       for (size_t row = 0; row < rows; ++row) {
         Batch sums[kWidth];
         unrolled<kWidth>([&](size_t k) KERNFIT_LAMBDA_INLINE {
-          sums[k] = lane_products(Powers::load(cell[k] + row * kCellPowers), powers[k]);
+          sums[k] = lane_products(Powers::load(cell[k] + row * kCellPowers), offsets.of(k));
         });
         xsimd::haddp(sums).store_unaligned(out + row * stride + first);
       }

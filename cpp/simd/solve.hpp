@@ -7,6 +7,17 @@
 namespace kernfit::simd {
 namespace {
 
+/// The multiples of rtol that a fitted value, and a slope per bandwidth, may be off by.
+constexpr double kValueSlack = 8;
+constexpr double kSlopeSlack = 80;
+
+/// Not 0 where the kernel sum misses rtol, or may be too small.
+KERNFIT_INLINE Lanes mass_doubt(const Solve& task, size_t lane) {
+  const Lanes mass = Lanes::load(task.moments + lane);
+  const Lanes error = Lanes::load(task.error + lane);
+  return 1.0 - if_above(mass - error, task.least_mass, if_at_most(error, mass * task.rtol, 1.0));
+}
+
 /// One group of queries' equations, factored as L D L'. `Size` is size_t, or a small constant.
 template <class Size>
 class Equations {
@@ -24,22 +35,17 @@ class Equations {
     }
     // The window's mean |y| stands for sum |l y|, unless the fit nearly passes through its points.
     per_mass_ = Lanes::load(inverse_pivot(0));
-    if (size_ > 1) {
-      Lanes leverage = per_mass_;
-      for (size_t a = 1; a < size_; ++a) {
-        Lanes entry = Lanes::load(lower(a, 0));
-        for (size_t b = 1; b < a; ++b) entry = fnma(Lanes::load(lower(a, b)), work(b), entry);
-        entry.store(slot(a));
-        leverage = fma(entry * entry, Lanes::load(inverse_pivot(a)), leverage);
-      }
-      per_mass_ = if_at_most(leverage * task_.heaviest, kMostLeverage, per_mass_);
+    Lanes leverage = per_mass_;
+    for (size_t a = 1; a < size_; ++a) {
+      Lanes entry = Lanes::load(lower(a, 0));
+      for (size_t b = 1; b < a; ++b) entry = fnma(Lanes::load(lower(a, b)), work(b), entry);
+      entry.store(slot(a));
+      leverage = fma(entry * entry, Lanes::load(inverse_pivot(a)), leverage);
     }
+    per_mass_ = if_at_most(leverage * task_.heaviest, kMostLeverage, per_mass_);
     for (size_t k = task_.n_targets; k-- > 0;) check(task_.first_target + k);
     for (size_t a = 0; a < size_; ++a) work(a).store(task_.equivalent + a * task_.stride + lane_);
-    const Lanes mass = at(task_.moments, 0);
-    const Lanes error = at(task_.error, 0);
-    doubt_ = doubt_ + (1.0 - if_above(mass - error, task_.least_mass, 1.0)) +
-             unless_at_most(error, mass * task_.rtol, 1.0);
+    doubt_ = doubt_ + mass_doubt(task_, lane_);
     doubt_.store(task_.doubt + lane_);
     return doubt_;
   }
@@ -49,9 +55,6 @@ class Equations {
   static constexpr double kLeastPivot = 1e-9;
   static constexpr double kMostLeverage = 0.4;
   static constexpr double kMostMeanOverFit = 30;
-  /// The multiples of rtol that a fitted value, and a slope per bandwidth, may be off by.
-  static constexpr double kValueSlack = 8;
-  static constexpr double kSlopeSlack = 80;
   static constexpr double kLeverageSlack = 10;
 
   [[nodiscard]] Lanes at(const double* rows, size_t row) const {
@@ -67,8 +70,7 @@ class Equations {
 
   KERNFIT_INLINE void factor() {
     for (size_t a = 0; a < size_; ++a) {
-      Lanes diagonal = at(task_.moments, task_.products[a * size_ + a]);
-      if (a == 0) diagonal = diagonal + task_.ridge;
+      const Lanes diagonal = at(task_.moments, task_.products[a * size_ + a]);
       Lanes pivot = diagonal;
       for (size_t b = 0; b < a; ++b) {
         Lanes entry = at(task_.moments, task_.products[a * size_ + b]);
@@ -118,14 +120,12 @@ class Equations {
     // The weights themselves must be right, whatever y is.
     const Lanes weights_error = Lanes::load(reach) * mass_error;
     doubt_ = doubt_ + unless_at_most(weights_error, tolerance, 1.0);
-    if (size_ > 1) {
-      // So must the target's own entry of the inverse, which is the leverage of a value.
-      Lanes own_error = Lanes::all(0);
-      for (size_t b = 0; b < size_; ++b)
-        own_error = fma(abs(work(b)), Lanes::load(reach + b * Lanes::kSize), own_error);
-      doubt_ = doubt_ + unless_at_most(own_error * mass_error,
-                                       work(target) * (kLeverageSlack * tolerance), 1.0);
-    }
+    // So must the target's own entry of the inverse, which is the leverage of a value.
+    Lanes own_error = Lanes::all(0);
+    for (size_t b = 0; b < size_; ++b)
+      own_error = fma(abs(work(b)), Lanes::load(reach + b * Lanes::kSize), own_error);
+    doubt_ = doubt_ + unless_at_most(own_error * mass_error,
+                                     work(target) * (kLeverageSlack * tolerance), 1.0);
     for (size_t column = 1; column < task_.columns; ++column) {
       Lanes through_matrix = Lanes::all(0);
       for (size_t b = 0; b < size_; ++b) {
@@ -154,7 +154,38 @@ class Equations {
   Lanes per_mass_ = Lanes::all(0);
 };
 
+/// Nadaraya-Watson's equations are one division, and its error bound takes few steps more.
+inline bool solve_means(const Solve task) {
+  const double tolerance = task.rtol * kValueSlack;
+  Lanes doubts = Lanes::all(0);
+  for (size_t lane = 0; lane < task.lanes; lane += Lanes::kSize) {
+    (Lanes::all(1) / (Lanes::load(task.moments + lane) + task.ridge)).store(task.equivalent + lane);
+    const Lanes doubt = mass_doubt(task, lane);
+    doubt.store(task.doubt + lane);
+    doubts = doubts + doubt;
+  }
+  for (size_t column = 1; column < task.columns; ++column) {
+    const double* sums =
+        task.moments + (task.first_rest_row + (column - 1) * task.n_rest_terms) * task.stride;
+    const size_t row = column * task.stride;
+    for (size_t lane = 0; lane < task.lanes; lane += Lanes::kSize) {
+      const Lanes value = Lanes::load(sums + lane) * Lanes::load(task.equivalent + lane);
+      value.store(task.coefficients + row - task.stride + lane);
+      const Lanes error =
+          fma(abs(value), Lanes::load(task.error + lane), Lanes::load(task.error + row + lane));
+      const Lanes scale = fma(Lanes::load(task.moments + lane), task.y_floor[column - 1],
+                              Lanes::load(task.floor + row + lane));
+      const Lanes doubt =
+          Lanes::load(task.doubt + lane) + unless_at_most(error, scale * tolerance, 1.0);
+      doubt.store(task.doubt + lane);
+      doubts = doubts + doubt;
+    }
+  }
+  return total(doubts) == 0;
+}
+
 inline bool solve(const Solve& shared_task) {
+  if (shared_task.n_basis == 1) return solve_means(shared_task);
   // A copy, which stores through vectors cannot alias.
   const Solve task = shared_task;
   Lanes doubts = Lanes::all(0);

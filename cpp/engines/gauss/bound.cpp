@@ -177,6 +177,7 @@ void Bound::set_errors(Volume mass, size_t half, const Extent& cells, Team& team
 void Bound::write(const Locator& locator, Block& block) const {
   std::array<std::int32_t, kStage> places;  // NOLINT(*-member-init)
   locator.coarse_places(error_, shift_, places.data());
+  std::fill(places.data() + block.count, places.data() + round_up(block.count, simd::kLanes), 0);
   for (size_t c = 0; c < block.columns; ++c) {
     const bool has_signs = floor_.size() > 0 && (c > 0 || !sources_.leads_with_weights);
     simd::loops().look_up_bounds({.count = block.count,

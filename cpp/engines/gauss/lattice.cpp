@@ -1,7 +1,6 @@
 #include "engines/gauss/lattice.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "base/tuning.hpp"
 #include "engines/gauss/line_filter.hpp"
@@ -124,11 +123,13 @@ Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
         locator.locate(tile, rows == nullptr ? nullptr : rows + (first - item.begin), first,
                        std::min(batch, item.end - first), own_outside);
         const simd::Located& located = locator.located();
-        sources_.load(locator.ids(), first, located.count, values.data(), kStage);
         if (dims_ == 1) {
-          simd::loops().add_powers(located, values.data(), columns_, line_cells(own_nodes));
+          simd::loops().add_powers(
+              located, sources_.view(locator.ids(), first, located.count, values.data()),
+              line_cells(own_nodes));
           continue;
         }
+        sources_.load(locator.ids(), first, located.count, values.data(), kStage);
         simd::loops().spread(spreading_, located, values.data(), own_nodes.nodes());
         locator.coarse_places(own_mass, shift, places.data());
         for (size_t c = 0; c < columns_; ++c) {
@@ -201,12 +202,8 @@ std::vector<Row> Lattice::answer(const Queries& queries, std::span<const Row> id
 void Lattice::gather(Locator& locator, size_t first, Block& block) const {
   simd::Located& located = locator.located();
   const Terms& terms = request_.terms;
-  const size_t count = block.count = located.count;
-  if (locator.ids() == nullptr) {
-    std::iota(block.ids.data(), block.ids.data() + count, static_cast<Row>(first));
-  } else {
-    std::copy_n(locator.ids(), count, block.ids.data());
-  }
+  const size_t count = located.count;
+  block.set_queries(locator.ids(), first, count);
   for (size_t axis = 0; axis < dims_; ++axis) {
     const auto corner = static_cast<std::int32_t>(inner_corner_[axis]);
     for (size_t i = 0; corner > 0 && i < count; ++i) located.cells[axis][i] += corner;

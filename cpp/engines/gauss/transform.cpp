@@ -91,8 +91,7 @@ void Transform::answer_with_zero(const Queries& queries, std::span<const Row> id
   const Index& index = *sources_.index;
   Buffer<double> space;
   for (size_t first = 0; first < ids.size(); first += simd::kStage) {
-    block.count = std::min(simd::kStage, ids.size() - first);
-    std::copy_n(&ids[first], block.count, block.ids.data());
+    block.set_queries(&ids[first], 0, std::min(simd::kStage, ids.size() - first));
     std::fill_n(block.moments.data(), block.moments.size(), 0.0);
     const double* x = queries.rows(&ids[first], 0, block.count, space);
     for (size_t lane = 0; lane < block.count; ++lane) {

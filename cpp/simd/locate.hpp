@@ -1,0 +1,78 @@
+#pragma once
+
+/// From coordinates to cells, and offsets within them.
+
+#include <limits>
+
+#include "simd/lanes.hpp"
+
+namespace kernfit::simd {
+namespace {
+
+constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+
+/// Values `step` apart as a row that whole vectors can load: in place, or else in `space`.
+KERNFIT_INLINE const double* as_row(const double* x, size_t step, size_t count, double* space) {
+  if (step == 1 && count % Lanes::kSize == 0) return x;
+  with_small_constant(step, [&](auto constant_step) {
+    for (size_t i = 0; i < count; ++i) space[i] = x[i * constant_step];
+  });
+  for (size_t i = count; i % Lanes::kSize != 0; ++i) space[i] = space[0];
+  return space;
+}
+
+KERNFIT_INLINE void store_cells(const Lanes& cells, std::int32_t* out) {
+  alignas(64) double whole[Lanes::kSize];
+  cells.store(whole);
+  for (size_t k = 0; k < Lanes::kSize; ++k) out[k] = static_cast<std::int32_t>(whole[k]);
+}
+
+inline void locate(const Frame& frame, const double* rows, Located& located) {
+  const size_t count = located.count;
+  for (size_t axis = 0; axis < frame.dims; ++axis) {
+    double* offsets = located.offsets[axis];
+    const double* coordinates = as_row(rows + axis, frame.dims, count, offsets);
+    const double origin = frame.origin[axis];
+    const double inverse_step = frame.inverse_step[axis];
+    const double first_cell = frame.first_cell[axis];
+    for (size_t i = 0; i < count; i += Lanes::kSize) {
+      const Lanes x = Lanes::load(coordinates + i) - origin;
+      const Lanes cell = floor(x * inverse_step);
+      fma(x, inverse_step, -0.5 - cell).store(offsets + i);
+      store_cells(min(max(cell - first_cell, -1.0), 0x1p30), located.cells[axis] + i);
+    }
+  }
+}
+
+inline bool locate_by_combs(const Combs& shared_combs, const double* middles, const double* x,
+                            size_t step, Located& located) {
+  const Combs combs = shared_combs;
+  const size_t count = located.count;
+  double* offsets = located.offsets[0];
+  const double* coordinates = as_row(x, step, count, offsets);
+  constexpr std::uint64_t kAll = (std::uint64_t{1} << Lanes::kSize) - 1;
+  std::uint64_t sure = kAll;
+  for (size_t i = 0; i < count; i += Lanes::kSize) {
+    const Lanes value = Lanes::load(coordinates + i);
+    Lanes cell = Lanes::all(static_cast<double>(combs.count));
+    Lanes off_centre = Lanes::all(0);
+    for (size_t k = 0; k < combs.count; ++k) {
+      const Lanes place =
+          min(max((value - combs.first[k]) * combs.inverse_step, -0.5), combs.teeth - 0.5);
+      const Lanes tooth = floor(place);
+      cell = cell + tooth;
+      off_centre = max(off_centre, abs(place - tooth - 0.5));
+    }
+    store_cells(cell, located.cells[0] + i);
+    sure &= bits_at_most(off_centre, 0.5 - combs.margin);
+    (value + unless_at_most(off_centre, 0.5 - combs.margin, kUnknown)).store(offsets + i);
+  }
+  for (size_t i = 0; i < count; i += Lanes::kSize) {
+    const Lanes middle = Lanes::look_up(middles, located.cells[0] + i);
+    ((Lanes::load(offsets + i) - middle) * combs.inverse_bandwidth).store(offsets + i);
+  }
+  return sure == kAll;
+}
+
+}  // namespace
+}  // namespace kernfit::simd
