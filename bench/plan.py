@@ -67,16 +67,6 @@ def give_up(*_: object) -> None:
     raise TimeoutError
 
 
-def fit_and_use_twice(work: Work) -> str:
-    """The engine of the first call. A later row is timed too, or skipping the index would win."""
-    model = work.fit()
-    evaluate = model.pdf if work.degree is None else model.predict
-    evaluate(work.queries)
-    engine = _core.last_engine()
-    evaluate(work.X[[work.n // 2]])
-    return engine
-
-
 def time_engine(work: Work, engine: str, limit: float) -> tuple[float, str]:
     """The best time, or infinity if every run passes `limit`, and the engine that ran."""
 
@@ -85,7 +75,8 @@ def time_engine(work: Work, engine: str, limit: float) -> tuple[float, str]:
         with contextlib.suppress(TimeoutError):
             try:
                 signal.setitimer(signal.ITIMER_REAL, limit)
-                return fit_and_use_twice(work)
+                work.estimate()
+                return _core.last_engine()
             finally:
                 signal.setitimer(signal.ITIMER_REAL, 0)
         return engine

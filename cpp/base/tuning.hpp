@@ -13,14 +13,18 @@ using std::size_t;
 inline constexpr double kCostPerThread = 60e3;
 
 // The plan (bench.plan).
-/// A large plan that will be reused builds for at least this many queries (rows: one-query).
+/// A large plan that will be reused lays out lattices for at least this many queries, and builds
+/// them if that takes at most kSurcharge times as long as a search (rows: one-query).
 inline constexpr size_t kExpectedQueries = 2000;
+inline constexpr double kSurcharge = 1.3;
 /// Below this many pairs, weighing the engines would take longer than any of them.
 inline constexpr double kTinyPairs = 3e4;
 /// Below this many points, a tree over all of them costs no more than picking some out.
 inline constexpr size_t kSmallTree = 20'000;
 /// Up to this many queries, asked once, index only the points near them.
 inline constexpr size_t kFewQueries = 100;
+/// A window of up to this many points takes the direct sum no longer than it takes the tree.
+inline constexpr double kSmallWindow = 20;
 /// Nanoseconds of searching that laying out lattices could not repay.
 inline constexpr double kLayoutCost = 1e6;
 

@@ -4,6 +4,14 @@
 
 namespace kernfit {
 
+void list_rows(const Row* rows, size_t first, size_t count, Row* out) {
+  if (rows == nullptr) {
+    std::iota(out, out + count, static_cast<Row>(first));
+  } else {
+    std::copy_n(rows, count, out);
+  }
+}
+
 void Sources::load(const Row* rows, size_t first, size_t count, double* out, size_t stride) const {
   const auto load_by = [&](auto row) {
     if (leads_with_weights) {
@@ -88,11 +96,7 @@ Block::Block(const Terms& terms, size_t n_columns, size_t lanes)
 void Block::set_queries(const Row* rows, size_t first, size_t size) {
   count = size;
   are_consecutive = rows == nullptr && size > 0;
-  if (rows == nullptr) {
-    std::iota(ids.data(), ids.data() + size, static_cast<Row>(first));
-  } else {
-    std::copy_n(rows, size, ids.data());
-  }
+  list_rows(rows, first, size, ids.data());
 }
 
 void Block::cover_far_mass(const Sources& sources) {

@@ -16,6 +16,9 @@
 
 namespace kernfit {
 
+/// Writes `count` row numbers: those listed, or if `rows` is null those from `first`.
+void list_rows(const Row* rows, size_t first, size_t count, Row* out);
+
 /// A categorical column's weights, [query's code][point's code], each in [0, 1].
 struct LevelTable {
   const double* weights;
@@ -130,7 +133,7 @@ struct Block {
   void scatter(T* out, size_t step, const T* row) const {
     scatter(out, step, [row](size_t lane) { return row[lane]; });
   }
-  /// Takes up `size` queries: those listed, or if `rows` is null those from `first`.
+  /// Takes up `size` queries, as list_rows names them.
   void set_queries(const Row* rows, size_t first, size_t size);
   /// Adds to `missed` the queries whose error and floor fail `tolerance(column)` in some column.
   template <class OfColumn>
@@ -150,6 +153,8 @@ struct Block {
   size_t count = 0;
   Buffer<Row> ids;
   bool are_consecutive = false;
+  /// If set, every window is known to be empty, and all numbers are 0.
+  bool is_empty = false;
   Buffer<double> moments;
   /// Each moment is within error * growth[term] of the truth, underflow aside.
   Buffer<double> error;

@@ -61,16 +61,16 @@ Tile::Tile(const WeightedTree& points, const Request& request, const Queries& qu
 void Tile::aim(const Columns& block_points, std::span<const Row> positions) {
   const size_t count = tile_.n_queries = positions.size();
   // Spare lanes repeat the last query.
-  std::array<Row, kLanes> places{};
-  for (size_t lane = 0; lane < kLanes; ++lane) {
-    places[lane] = positions[std::min(lane, count - 1)];
-    ids_[lane] = block_points.rows()[places[lane]];
-  }
+  const auto by_lane = [&](auto* row, auto of_position) {
+    for (size_t lane = 0; lane < count; ++lane) row[lane] = of_position(positions[lane]);
+    std::fill(row + count, row + kLanes, row[count - 1]);
+  };
+  by_lane(ids_.data(), [rows = block_points.rows()](Row i) { return rows[i]; });
   widest_ = 0;
   for (size_t axis = 0; axis < tile_.dims; ++axis) {
     double* x = coordinates_ + axis * kLanes;
-    for (size_t lane = 0; lane < kLanes; ++lane) x[lane] = block_points.column(axis)[places[lane]];
-    std::tie(low_[axis], high_[axis]) = range_of(x, count);
+    by_lane(x, [column = block_points.column(axis)](Row i) { return column[i]; });
+    std::tie(low_[axis], high_[axis]) = count == 1 ? std::pair(*x, *x) : range_of(x, count);
     centre_[axis] = low_[axis] / 2 + high_[axis] / 2;
     const double half_width = std::max(high_[axis] - centre_[axis], centre_[axis] - low_[axis]);
     half_widths_[axis] = half_width * sources_.inverse[axis] * (1 + 1e-12);
@@ -83,9 +83,9 @@ void Tile::aim(const Columns& block_points, std::span<const Row> positions) {
   }
   if (!queries_.leaves_out) return;
   const bool is_same_tree = &block_points == &points_.tree().points();
-  for (size_t lane = 0; lane < kLanes; ++lane) {
-    own_[lane] = is_same_tree ? places[lane] : points_.position_of(queries_.own_row(ids_[lane]));
-  }
+  by_lane(own_, [&](Row i) {
+    return is_same_tree ? i : points_.position_of(queries_.own_row(block_points.rows()[i]));
+  });
 }
 
 void Tile::begin() {
@@ -110,7 +110,8 @@ void Tile::begin() {
     tile_.dot_queries = nullptr;
   }
   set_up_levels();
-  std::fill_n(tile_.moments, request_.terms.first_row(tile_.columns) * kLanes, 0.0);
+  if (std::exchange(tile_.has_moments, false))
+    std::fill_n(tile_.moments, request_.terms.first_row(tile_.columns) * kLanes, 0.0);
 }
 
 void Tile::set_up_dot_products() {

@@ -22,6 +22,8 @@ class Tile {
   }
   /// Prepares the loops for the queries last aimed at, and clears the moments.
   void begin();
+  /// Tells `begin` that others have written to the moments.
+  void spoil_moments() { tile_.has_moments = true; }
   /// Whether queries look for their own points, to leave them out, among those added from now on.
   void set_may_be_own(bool may_be_own);
   /// Adds the points within a squared distance of the box.

@@ -37,6 +37,7 @@ double TreeBound::first_reach_squared() const {
 
 void TreeBound::start() {
   points_.floor(tile_.box(), tile_.least_stretch_squared(), floor_.data());
+  set_floors();
 }
 
 void TreeBound::set_floors() {

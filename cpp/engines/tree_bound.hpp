@@ -17,7 +17,7 @@ class TreeBound {
             const Queries& queries, bool is_retry, const Tile& tile, Block& block);
 
   [[nodiscard]] double first_reach_squared() const;
-  /// Takes up the block that the tile is aimed at.
+  /// Takes up the block that the tile is aimed at, once it has its first sums.
   void start();
   /// Call this whenever the sums have grown.
   void set_floors();

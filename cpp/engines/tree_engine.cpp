@@ -59,18 +59,22 @@ class Search {
     for (size_t lane = 0; lane < block_.count; ++lane)
       block_.ids[lane] = block_points_.rows()[positions[lane]];
     used_proxies_ = false;
-    bound_.start();
     tile_.begin();
     add_found();
-    if (is_compact(kernel_)) return finish_at_edge(positions);
+    if (is_compact(kernel_) && points_.sources().leads_with_weights &&
+        absolute_sum(block_.sums(0), block_.count) == 0)
+      return set_aside_empty(positions);
+    bound_.start();
+    if (is_compact(kernel_)) return finish_at_edge();
     while (const auto further = bound_.further_reach_squared(frontier_, reach_squared_)) {
       reach_squared_ = *further;
       find([&](Node node) { return bound_.is_wanted(node); });
       add_found();
+      bound_.set_floors();
     }
     tile_.recentre();
     bound_.cover_tail(reach_squared_, used_proxies_);
-    take_(block_);
+    take();
   }
 
  private:
@@ -79,15 +83,13 @@ class Search {
     bool by_proxies;
   };
 
-  void finish_at_edge(std::span<const Row> positions) {
-    if (points_.sources().leads_with_weights && absolute_sum(block_.sums(0), block_.count) == 0)
-      return set_aside_empty(positions);
+  void finish_at_edge() {
     for (size_t c = 0; c < block_.columns; ++c) {
       bound_.cover_edge(
           c, sum_of(found_.size(), [&](size_t k) { return points_.mass(found_[k].node)[c]; }));
     }
     tile_.recentre();
-    take_(block_);
+    take();
   }
 
   /// For a block whose queries are not all tied.
@@ -111,12 +113,19 @@ class Search {
     }
   }
 
+  void take() {
+    take_(block_);
+    tile_.spoil_moments();
+  }
+
   void take_empty() {
     block_.set_queries(empty_.data(), 0, empty_.size());
     empty_.clear();
     for (Buffer<double>* rows : {&block_.moments, &block_.error, &block_.floor})
       std::fill_n(rows->data(), rows->size(), 0.0);
-    take_(block_);
+    block_.is_empty = true;
+    take();
+    block_.is_empty = false;
   }
 
   [[nodiscard]] bool holds_own(Node node) const {
@@ -198,7 +207,6 @@ class Search {
     for (const Node node : own_leaves_)
       tile_.add(points_.points(node), cull * points_.most_stretch_squared(node));
     tile_.flush();
-    bound_.set_floors();
   }
 
   const WeightedTree& points_;

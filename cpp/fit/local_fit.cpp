@@ -106,6 +106,11 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
   double* equivalent = coefficients + n_coefficients * stride;
   double* needed = equivalent + n_basis_ * stride;
   double* doubt = needed + n_basis_ * stride;
+  Solved solved{coefficients, equivalent, {}, false};
+  if (block.is_empty) {
+    solved.outcome.fill(options_.trim ? kTrimmed : kEmpty);
+    return solved;
+  }
   // The slope along a discrete column may not be identified, which the direct fit has to say.
   if (prepared.discrete.empty() || targets.first + targets.count > 1) {
     needed = nullptr;
@@ -151,7 +156,7 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
     }
   }
 
-  Solved solved{coefficients, equivalent, {}, is_sure && block.underflow[0] == 0};
+  solved.is_whole = is_sure && block.underflow[0] == 0;
   solved.outcome.fill(static_cast<std::int8_t>(options_.degree));
   if (solved.is_whole) return solved;
   const double* mass = block.sums(0);

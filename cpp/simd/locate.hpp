@@ -10,6 +10,7 @@ namespace kernfit::simd {
 namespace {
 
 constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+constexpr std::uint64_t kAllLanes = (std::uint64_t{1} << Lanes::kSize) - 1;
 
 /// Values `step` apart as a row that whole vectors can load: in place, or else in `space`.
 KERNFIT_INLINE const double* as_row(const double* x, size_t step, size_t count, double* space) {
@@ -27,7 +28,8 @@ KERNFIT_INLINE void store_cells(const Lanes& cells, std::int32_t* out) {
   for (size_t k = 0; k < Lanes::kSize; ++k) out[k] = static_cast<std::int32_t>(whole[k]);
 }
 
-inline void locate(const Frame& frame, const double* rows, Located& located) {
+inline void locate(const Frame& frame, const size_t* extent, const double* rows, Located& located,
+                   std::uint32_t* outside) {
   const size_t count = located.count;
   for (size_t axis = 0; axis < frame.dims; ++axis) {
     double* offsets = located.offsets[axis];
@@ -35,11 +37,17 @@ inline void locate(const Frame& frame, const double* rows, Located& located) {
     const double origin = frame.origin[axis];
     const double inverse_step = frame.inverse_step[axis];
     const double first_cell = frame.first_cell[axis];
+    const auto last = static_cast<double>(extent[axis] - 1);
     for (size_t i = 0; i < count; i += Lanes::kSize) {
       const Lanes x = Lanes::load(coordinates + i) - origin;
       const Lanes cell = floor(x * inverse_step);
       fma(x, inverse_step, -0.5 - cell).store(offsets + i);
-      store_cells(min(max(cell - first_cell, -1.0), 0x1p30), located.cells[axis] + i);
+      const Lanes own = cell - first_cell;
+      const Lanes clamped = min(max(own, 0.0), last);
+      store_cells(clamped, located.cells[axis] + i);
+      const Lanes beyond = abs(own - clamped);
+      outside[i / kLanes] |=
+          static_cast<std::uint32_t>((bits_at_most(beyond, 0.0) ^ kAllLanes) << i % kLanes);
     }
   }
 }
@@ -50,8 +58,7 @@ inline bool locate_by_combs(const Combs& shared_combs, const double* middles, co
   const size_t count = located.count;
   double* offsets = located.offsets[0];
   const double* coordinates = as_row(x, step, count, offsets);
-  constexpr std::uint64_t kAll = (std::uint64_t{1} << Lanes::kSize) - 1;
-  std::uint64_t sure = kAll;
+  std::uint64_t sure = kAllLanes;
   for (size_t i = 0; i < count; i += Lanes::kSize) {
     const Lanes value = Lanes::load(coordinates + i);
     Lanes cell = Lanes::all(static_cast<double>(combs.count));
@@ -71,7 +78,7 @@ inline bool locate_by_combs(const Combs& shared_combs, const double* middles, co
     const Lanes middle = Lanes::look_up(middles, located.cells[0] + i);
     ((Lanes::load(offsets + i) - middle) * combs.inverse_bandwidth).store(offsets + i);
   }
-  return sure == kAll;
+  return sure == kAllLanes;
 }
 
 }  // namespace

@@ -55,6 +55,7 @@ struct Tile {
   std::uint16_t* live;       ///< the staged points within reach of the box
   double* scratch;           ///< (n_terms + 3 + kLanes) rows of kStage
   double* moments;           ///< about the centre
+  bool has_moments;          ///< set once any point has been added to them
 };
 
 /// Consecutive points, stored by column.
@@ -202,8 +203,10 @@ struct Loops {
   void (*weigh)(const Kernel& kernel, size_t dims, const double* u, size_t stride, size_t count,
                 const double* stretch_squared, double* weights);
 
-  /// Cells are clamped to [-1, 2^30]. `rows` is by row, and has `located.count` of them.
-  void (*locate)(const Frame& frame, const double* rows, Located& located);
+  /// `rows` is by row, and has `located.count` of them. Each one that is outside a box of `extent`
+  /// cells, which may be at most 2^31, gets a bit in `outside`: kLanes to a word.
+  void (*locate)(const Frame& frame, const size_t* extent, const double* rows, Located& located,
+                 std::uint32_t* outside);
   /// For values `step` apart; offsets are in bandwidths. Returns false if some value is too near an
   /// edge to tell, and makes its offset NaN.
   bool (*locate_by_combs)(const Combs& combs, const double* middles, const double* x, size_t step,

@@ -281,6 +281,7 @@ inline void flush_through_weights(const Tile& tile) {
 
 inline void flush(Tile& tile) {
   if (tile.n_live == 0) return;
+  tile.has_moments = true;
   // The last slot is never staged and stays zero: a partner without value for an odd point out.
   tile.live[tile.n_live] = kStage - 1;
   if (tile.dot_queries != nullptr && tile.n_terms == 1 && tile.columns <= 2 &&

@@ -6,7 +6,8 @@
 
 namespace kernfit {
 
-double share_in_reach(const Sources& sources, const Queries& queries, double rtol) {
+double share_in_reach(const Sources& sources, const Queries& queries, double rtol,
+                      std::span<const Row> ids) {
   const Kernel& kernel = sources.kernel;
   const size_t dims = sources.dims();
   const double reach_squared =
@@ -15,7 +16,8 @@ double share_in_reach(const Sources& sources, const Queries& queries, double rto
   const size_t side =
       std::clamp<size_t>(static_cast<size_t>(std::sqrt(real(sources.size())) / 2), 16, 400);
   const size_t n_points = std::min(side, sources.size());
-  const size_t n_queries = std::min(side, queries.size);
+  const size_t count = ids.empty() ? queries.size : ids.size();
+  const size_t n_queries = std::min(side, count);
   std::vector<double> points(n_points * dims);
   for (size_t k = 0; k < n_points; ++k) {
     const double* row = sources.index->row(sampled_row(k, n_points, sources.size()));
@@ -26,8 +28,8 @@ double share_in_reach(const Sources& sources, const Queries& queries, double rto
   double hits = 0;
   for (size_t k = 0; k < n_queries; ++k) {
     // Taken from the other end, so that queries which are the points do not meet themselves.
-    const double* query =
-        queries.rows(nullptr, queries.size - 1 - sampled_row(k, n_queries, queries.size), 1, space);
+    const size_t place = count - 1 - sampled_row(k, n_queries, count);
+    const double* query = queries.rows(ids.empty() ? nullptr : &ids[place], place, 1, space);
     std::ranges::fill(distances, 0);
     for (size_t axis = 0; axis < dims; ++axis) {
       const double centre = query[axis];
@@ -93,8 +95,9 @@ double sweep_cost(const Sources& sources, const Request& request, size_t count, 
   const double chunks = std::min(real(count), std::max({windows, real(count) / 256, size / 2048}));
   const double passed = std::min(size, 2048 * (real(count) - chunks));
   const double core = std::min(share * size, is_compact(kernel) ? 150.0 : 2000.0);
-  return (is_sorted ? 0 : tree_build_cost(count, 1)) + real(count) * (10 + per_point / 2) +
-         passed * per_point / 2 + chunks * (500 + 30 * features + core * per_point / 4);
+  return (is_sorted ? 0 : tree_build_cost(count, 1)) +
+         real(count) * (10 + per_point + square(powers) / 4) + passed * per_point +
+         chunks * (500 + 30 * features + core * per_point / 4);
 }
 
 }  // namespace kernfit

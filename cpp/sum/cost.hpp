@@ -8,7 +8,9 @@
 namespace kernfit {
 
 /// The share of pairs within the kernel's reach, from a sample of the points and of the queries.
-double share_in_reach(const Sources& sources, const Queries& queries, double rtol);
+/// `ids` picks some of the queries; empty means all.
+double share_in_reach(const Sources& sources, const Queries& queries, double rtol,
+                      std::span<const Row> ids = {});
 
 double tree_build_cost(size_t size, size_t dims);
 double tree_load_cost(const Sources& sources);

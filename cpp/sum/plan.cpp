@@ -85,14 +85,12 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
     return Engine::tree;
   }
   const auto by_search = [&] {
-    const double share = share_in_reach(
-        sources_, count > queries.size ? sources_.as_queries() : queries, request_.rtol);
-    const size_t searches = may_transform ? count : queries.size;
+    const double share = share_in_reach(sources_, queries, request_.rtol);
     const bool is_sorted = queries.is_every_point;
     return std::min(
-        std::pair(tree_cost(sources_, request_, searches, is_sorted, share), Engine::tree),
+        std::pair(tree_cost(sources_, request_, queries.size, is_sorted, share), Engine::tree),
         std::pair(
-            may_sweep ? sweep_cost(sources_, request_, searches, is_sorted, share) : kInfinity,
+            may_sweep ? sweep_cost(sources_, request_, queries.size, is_sorted, share) : kInfinity,
             Engine::sweep));
   };
   const bool is_small_call = may_transform && sources_.dims() > 1 && count <= tuning::kFewQueries;
@@ -100,11 +98,12 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
 
   std::pair best(kInfinity, Engine::tree);
   if (transform != nullptr) {
-    best = {real(count) * transform->query_cost(), Engine::gauss_transform};
+    best = {real(queries.size) * transform->query_cost(), Engine::gauss_transform};
   } else if (may_transform) {
     layout = gauss::Transform::layout(sources_, request_, count);
+    const double cost = layout.build_cost + real(queries.size) * layout.query_cost;
     if (!layout.regions.empty())
-      best = {layout.build_cost + real(count) * layout.query_cost, Engine::gauss_transform};
+      best = {count > queries.size ? cost / tuning::kSurcharge : cost, Engine::gauss_transform};
   } else if (may_grid) {
     best = {grid_cost(sources_, request_, queries), Engine::grid};
   }
@@ -156,13 +155,23 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
       missed = sum_by_grid(sources_, request_, queries, consumer.take, team);
       break;
     case Engine::direct:
+      // Like the tree, it leaves later calls no pass over the points.
+      if (is_reused_) points(team);
       missed = all_of(queries);
       break;
   }
-  // On a second try the tree reaches further for moments, and for nothing else.
-  const bool can_do_better = request_.terms.order() > 0 && !is_compact(sources_.kernel);
-  const bool tries_tree = engine == Engine::tree ? can_do_better : engine != Engine::direct;
+  const bool tries_tree =
+      engine == Engine::tree ? is_worth_a_second_try(queries, missed) : engine != Engine::direct;
   return finish(queries, std::move(missed), consumer, tries_tree, team);
+}
+
+/// On a second try the tree reaches further for moments, and for nothing else. Windows of few
+/// points miss for their conditioning instead, and are quickly summed directly.
+bool Plan::is_worth_a_second_try(const Queries& queries, std::span<const Row> missed) const {
+  if (request_.terms.order() == 0 || is_compact(sources_.kernel)) return false;
+  return missed.size() < tuning::kFewQueries || !queries.stretch_squared.empty() ||
+         real(sources_.size()) * share_in_reach(sources_, queries, request_.rtol, missed) >
+             tuning::kSmallWindow;
 }
 
 void Plan::redo(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,

@@ -45,6 +45,8 @@ class Plan {
   Engine choose(const Queries& queries, gauss::Layout& layout) const;
   std::vector<Row> finish(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,
                           bool tries_tree, Team& team) const;
+  [[nodiscard]] bool is_worth_a_second_try(const Queries& queries,
+                                           std::span<const Row> missed) const;
   void leave_own_out(const Queries& queries, Block& block) const;
 
   Sources sources_;

@@ -1,5 +1,6 @@
 #include "engines/gauss/cells.hpp"
 
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -26,44 +27,47 @@ CellBox CellBox::part(const Extent& corner, const Extent& extent) const {
   return box;
 }
 
-void Locator::locate(const CellBox& box, const Row* ids, size_t first, size_t count,
-                     std::vector<Row>& outside) {
-  const size_t dims = box.frame.dims;
+template <class SetAside>
+void Locator::find_cells(const CellBox& box, const Row* ids, size_t first, size_t count,
+                         SetAside set_aside) {
   ids_ = ids;
   located_.count = count;
-  simd::loops().locate(box.frame, rows_.rows(ids, first, count, space_), located_);
-  // Negative for a cell outside.
-  const auto room = [&](size_t axis, size_t i) {
-    const std::int32_t cell = located_.cells[axis][i];
-    return cell | (static_cast<std::int32_t>(box.cells[axis]) - 1 - cell);
-  };
-  std::int32_t any = 0;
-  for (size_t axis = 0; axis < dims; ++axis) {
-    for (size_t i = 0; i < count; ++i) any |= room(axis, i);
-  }
-  if (any >= 0) return;
-
-  std::array<std::int32_t, kStage> rooms{};
-  for (size_t axis = 0; axis < dims; ++axis) {
-    for (size_t i = 0; i < count; ++i) rooms[i] |= room(axis, i);
-  }
-  if (ids == nullptr) {
-    std::iota(inside_.data(), inside_.data() + count, static_cast<Row>(first));
-  } else {
-    std::copy_n(ids, count, inside_.data());
-  }
-  // The last row inside takes the place of each one outside.
-  for (size_t i = count; i-- > 0;) {
-    if (rooms[i] >= 0) continue;
-    outside.push_back(inside_[i]);
-    inside_[i] = inside_[--count];
-    for (size_t axis = 0; axis < dims; ++axis) {
-      located_.cells[axis][i] = located_.cells[axis][count];
-      located_.offsets[axis][i] = located_.offsets[axis][count];
+  std::array<std::uint32_t, kStage / simd::kLanes> words{};
+  simd::loops().locate(box.frame, box.cells.data(), rows_.rows(ids, first, count, space_), located_,
+                       words.data());
+  for (size_t word = ceil_div(count, simd::kLanes); word-- > 0;) {
+    for (std::uint32_t bits = words[word]; bits != 0; bits ^= std::bit_floor(bits)) {
+      const size_t i = word * simd::kLanes + std::bit_width(bits) - 1;
+      if (i < count) set_aside(i, ids == nullptr ? static_cast<Row>(first + i) : ids[i]);
     }
   }
-  located_.count = count;
-  ids_ = inside_.data();
+}
+
+void Locator::locate(const CellBox& box, const Row* ids, size_t first, size_t count,
+                     std::vector<Row>& outside) {
+  // The last row inside takes the place of each one outside.
+  find_cells(box, ids, first, count, [&](size_t i, Row row) {
+    if (located_.count == count) {
+      list_rows(ids, first, count, inside_.data());
+      ids_ = inside_.data();
+    }
+    outside.push_back(row);
+    const size_t last = --located_.count;
+    inside_[i] = inside_[last];
+    for (size_t axis = 0; axis < box.frame.dims; ++axis) {
+      located_.cells[axis][i] = located_.cells[axis][last];
+      located_.offsets[axis][i] = located_.offsets[axis][last];
+    }
+  });
+}
+
+void Locator::locate_in_place(const CellBox& box, const Row* ids, size_t first, size_t count,
+                              std::vector<Row>& outside) {
+  find_cells(box, ids, first, count, [&](size_t i, Row row) {
+    outside.push_back(row);
+    located_.cells[0][i] = static_cast<std::int32_t>(box.cells[0]);
+    located_.offsets[0][i] = 0;
+  });
 }
 
 void Locator::coarse_places(const Volume& volume, size_t shift, std::int32_t* places) const {

@@ -23,6 +23,9 @@ class Locator {
   /// Null `ids` means the rows from `first`. Those outside are added to `outside`.
   void locate(const CellBox& box, const Row* ids, size_t first, size_t count,
               std::vector<Row>& outside);
+  /// The same in one column, but rows outside keep their places, and get the cell past the last.
+  void locate_in_place(const CellBox& box, const Row* ids, size_t first, size_t count,
+                       std::vector<Row>& outside);
 
   [[nodiscard]] simd::Located& located() { return located_; }
   /// The rows inside; null if they are all those from `first`.
@@ -32,6 +35,11 @@ class Locator {
   void coarse_places(const Volume& volume, size_t shift, std::int32_t* places) const;
 
  private:
+  /// Calls `set_aside(place, row)` for each row outside, from the last to the first.
+  template <class SetAside>
+  void find_cells(const CellBox& box, const Row* ids, size_t first, size_t count,
+                  SetAside set_aside);
+
   const Queries& rows_;
   const Row* ids_ = nullptr;
   Buffer<double> space_;

@@ -71,8 +71,8 @@ void Lattice::place(const Region& region) {
 }
 
 Volume Lattice::node_volume(const Extent& cells, size_t woven, Team& team) const {
-  // In one column, the cells' masses follow their powers.
-  if (dims_ == 1) return {1, {cells[0] * columns_ * (kCellPowers + 1)}, 1, team};
+  // In one column, the cells' masses follow their powers. One more cell takes the rows outside.
+  if (dims_ == 1) return {1, {(cells[0] + 1) * columns_ * (kCellPowers + 1)}, 1, team};
   const size_t overhang = design_.shape().width - 1;
   return {dims_,
           {cells[0] + overhang, cells[1] + overhang, cells[2] + overhang},
@@ -83,7 +83,7 @@ Volume Lattice::node_volume(const Extent& cells, size_t woven, Team& team) const
 
 simd::Cells Lattice::line_cells(const Volume& volume) const {
   return {.powers = volume.column(0),
-          .mass = volume.column(0) + box_.cells[0] * columns_ * kCellPowers,
+          .mass = volume.column(0) + (box_.cells[0] + 1) * columns_ * kCellPowers,
           .leads_with_weights = sources_.leads_with_weights};
 }
 
@@ -120,15 +120,16 @@ Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
       const Row* rows = tiling.rows(item, order);
       for (size_t first = item.begin; first < item.end; first += batch) {
         if ((first - item.begin) % (64 * kStage) == 0) team.check();
-        locator.locate(tile, rows == nullptr ? nullptr : rows + (first - item.begin), first,
-                       std::min(batch, item.end - first), own_outside);
+        const Row* ids = rows == nullptr ? nullptr : rows + (first - item.begin);
+        const size_t count = std::min(batch, item.end - first);
         const simd::Located& located = locator.located();
         if (dims_ == 1) {
-          simd::loops().add_powers(
-              located, sources_.view(locator.ids(), first, located.count, values.data()),
-              line_cells(own_nodes));
+          locator.locate_in_place(tile, ids, first, count, own_outside);
+          simd::loops().add_powers(located, sources_.view(ids, first, count, values.data()),
+                                   line_cells(own_nodes));
           continue;
         }
+        locator.locate(tile, ids, first, count, own_outside);
         sources_.load(locator.ids(), first, located.count, values.data(), kStage);
         simd::loops().spread(spreading_, located, values.data(), own_nodes.nodes());
         locator.coarse_places(own_mass, shift, places.data());

@@ -2,10 +2,13 @@
 
 #include <cmath>
 
+#include "base/tuning.hpp"
+
 namespace kernfit::gauss {
 namespace {
 
-constexpr size_t kSample = 4096;
+constexpr size_t kLeastSample = 256;
+constexpr size_t kMostSample = 4096;
 constexpr size_t kMaxRegions = 64;
 constexpr size_t kMaxDepth = 60;
 
@@ -65,7 +68,10 @@ class Planner {
     // A search cannot pay if the lattice is a small part of the work.
     if (fits && whole.lattices < 0.5 * (whole.spreading + whole.queries) + 3e5) return whole;
 
-    std::vector<Point> sample(std::min(sources_.size(), kSample));
+    // A small share of what the work itself costs.
+    const auto affordable = static_cast<size_t>((size_ + n_queries_) / (32 * real(dims_)));
+    std::vector<Point> sample(
+        std::min(sources_.size(), std::clamp(affordable, kLeastSample, kMostSample)));
     for (size_t k = 0; k < sample.size(); ++k) {
       std::copy_n(sources_.index->row(sampled_row(k, sample.size(), sources_.size())), dims_,
                   sample[k].begin());
@@ -102,10 +108,13 @@ class Planner {
           std::max(region.high[axis], std::min(region.high[axis] + kHalo * unit, data_.high[axis]));
       nodes *= (is_narrow_[axis] ? 0 : (high - low) / unit / shape_.step) + real(shape_.width + 2);
     }
+    // Past the cache, rows are ordered by tile and nodes come from memory.
+    const bool is_large = dims_ > 1 && nodes * real(sources_.columns()) > tuning::kCachedSize;
+    const double ordering = is_large ? 15 : 0;
     return {.regions = {region},
-            .lattices = 3e4 + nodes * per_node_,
-            .spreading = size_ * (share * per_point_ + 2),
-            .queries = n_queries_ * (share * per_query_ + 2),
+            .lattices = 3e4 + nodes * per_node_ * (is_large ? 1.5 : 1),
+            .spreading = size_ * (share * (per_point_ + ordering) + 2),
+            .queries = n_queries_ * (share * (per_query_ + ordering) + 2),
             .memory = nodes * memory_per_node_};
   }
 
@@ -128,8 +137,10 @@ class Planner {
       in_reach *= std::min(16 / width(axis), 2.0);
     }
     // A point alone in the sample says nothing about its neighbours.
-    Choice choice{.queries =
-                      n_queries_ * share * (150 + (points.size() > 1 ? in_reach : 1) * per_pair_)};
+    const double pairs = n_queries_ * share * (points.size() > 1 ? in_reach : 1);
+    // Without a lattice, the points that the queries reach go into a tree.
+    Choice choice{.spreading = std::min(size_ * share, pairs) * 20 * real(dims_),
+                  .queries = n_queries_ * share * 150 + pairs * per_pair_};
     // Halfway from the median to the farther end, which peels off tails and leaves the core whole.
     const auto along = [widest](const Point& point) { return point[widest]; };
     const auto centre = points.begin() + std::ssize(points) / 2;
