@@ -37,11 +37,16 @@ inline double absolute_sum(const double* x, size_t count) {
   return sum_of(count, [=](size_t i) { return std::abs(x[i]); });
 }
 
-/// The least and the greatest of `count` values, `step` apart.
+/// The least and the greatest of `count` terms.
+template <class Term>
+std::pair<double, double> range_of(size_t count, Term term) {
+  return {reduce(count, kInfinity, term, [](double a, double b) { return a < b ? a : b; }),
+          reduce(count, -kInfinity, term, [](double a, double b) { return a > b ? a : b; })};
+}
+
+/// Of values `step` apart.
 inline std::pair<double, double> range_of(const double* x, size_t count, size_t step = 1) {
-  const auto at = [=](size_t i) { return x[i * step]; };
-  return {reduce(count, kInfinity, at, [](double a, double b) { return a < b ? a : b; }),
-          reduce(count, -kInfinity, at, [](double a, double b) { return a > b ? a : b; })};
+  return range_of(count, [=](size_t i) { return x[i * step]; });
 }
 
 }  // namespace kernfit

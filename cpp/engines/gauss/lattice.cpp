@@ -97,13 +97,15 @@ Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
       dims_ == 1 ? 3 * real(columns_)
                  : 0.15 * real(columns_) * std::pow(real(design_.shape().width), real(dims_));
   // Each item fills a lattice of its own, which has to be worth adding up afterwards.
-  const auto grain = std::max(
-      {points.size / 16, static_cast<size_t>(10 * real(nodes_.size()) / cost_each), size_t{2048}});
+  const size_t count = candidates.rows.empty() ? points.size : candidates.rows.size();
+  const double repaid = real(count) * cost_each / real(nodes_.size() + 2048);
+  const auto n_items = static_cast<size_t>(std::clamp(repaid / 10, repaid > 4 ? 2.0 : 1.0, 16.0));
+  const size_t grain = round_up(ceil_div(count, n_items), kStage);
   const size_t batch = dims_ == 1 ? tuning::kLineBatch / std::min<size_t>(columns_, 2) : kStage;
   const Tiling tiling(box_, points, candidates.rows,
                       dims_ > 1 && nodes_.size() > tuning::kCachedSize, grain, seen.outside, team);
 
-  team.run(tiling.items().size(), real(points.size) * cost_each, [&](Items& items) {
+  team.run(tiling.items().size(), real(count) * cost_each, [&](Items& items) {
     Team alone(1);
     // Woven columns share cache lines, and fewer of their stores straddle two.
     Volume own_nodes = node_volume(tiling.extent(), dims_ == 2 && columns_ % 2 == 0 ? 2 : 1, alone);
@@ -121,15 +123,15 @@ Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
       for (size_t first = item.begin; first < item.end; first += batch) {
         if ((first - item.begin) % (64 * kStage) == 0) team.check();
         const Row* ids = rows == nullptr ? nullptr : rows + (first - item.begin);
-        const size_t count = std::min(batch, item.end - first);
+        const size_t size = std::min(batch, item.end - first);
         const simd::Located& located = locator.located();
         if (dims_ == 1) {
-          locator.locate_in_place(tile, ids, first, count, own_outside);
-          simd::loops().add_powers(located, sources_.view(ids, first, count, values.data()),
+          locator.locate_in_place(tile, ids, first, size, own_outside);
+          simd::loops().add_powers(located, sources_.view(ids, first, size, values.data()),
                                    line_cells(own_nodes));
           continue;
         }
-        locator.locate(tile, ids, first, count, own_outside);
+        locator.locate(tile, ids, first, size, own_outside);
         sources_.load(locator.ids(), first, located.count, values.data(), kStage);
         simd::loops().spread(spreading_, located, values.data(), own_nodes.nodes());
         locator.coarse_places(own_mass, shift, places.data());

@@ -14,6 +14,14 @@ constexpr size_t kMaxDepth = 60;
 
 using Point = std::array<double, simd::kMaxLatticeDims>;
 
+double rough_median(std::span<const Point> points, size_t axis) {
+  std::array<double, 31> some{};
+  const size_t count = std::min(some.size(), points.size());
+  for (size_t k = 0; k < count; ++k) some[k] = points[k * points.size() / count][axis];
+  std::nth_element(some.data(), &some[count / 2], some.data() + count);
+  return some[count / 2];
+}
+
 /// Chooses regions by cutting the box of a sample, wherever that costs less than one lattice.
 class Planner {
  public:
@@ -119,13 +127,10 @@ class Planner {
   }
 
   [[nodiscard]] Choice best(std::span<Point> points, const Region& limits, size_t depth) const {
-    Region box{points[0], points[0]};
-    for (const Point& point : points) {
-      for (size_t axis = 0; axis < dims_; ++axis) {
-        box.low[axis] = std::min(box.low[axis], point[axis]);
-        box.high[axis] = std::max(box.high[axis], point[axis]);
-      }
-    }
+    Region box;
+    for (size_t axis = 0; axis < dims_; ++axis)
+      std::tie(box.low[axis], box.high[axis]) =
+          range_of(points.size(), [=](size_t i) { return points[i][axis]; });
     const double share = real(points.size()) * share_each_;
     const auto width = [&](size_t axis) {
       return (box.high[axis] - box.low[axis]) / deviation(sources_, axis);
@@ -142,10 +147,7 @@ class Planner {
     Choice choice{.spreading = std::min(size_ * share, pairs) * 20 * real(dims_),
                   .queries = n_queries_ * share * 150 + pairs * per_pair_};
     // Halfway from the median to the farther end, which peels off tails and leaves the core whole.
-    const auto along = [widest](const Point& point) { return point[widest]; };
-    const auto centre = points.begin() + std::ssize(points) / 2;
-    std::ranges::nth_element(points, centre, {}, along);
-    const double median = along(*centre);
+    const double median = rough_median(points, widest);
     const bool peels_top = box.high[widest] - median >= median - box.low[widest];
     const double middle = median / 2 + (peels_top ? box.high[widest] : box.low[widest]) / 2;
     const auto upper =
