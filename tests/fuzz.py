@@ -97,6 +97,14 @@ def draw_queries(rng, points, h):
     return queries + np.array(steps)[kinds, np.arange(m)] * h
 
 
+def draw_grid(rng, rows, h):
+    """Through the rows, or evenly spaced about the first, often with edges that coincide."""
+    if rng.random() < 0.5:
+        step = h * pick(rng, 1, 2, 0.5, 1 / 3, 0.1, rng.random(), 30)
+        rows = rows[0] + step * (np.arange(len(rows)) - len(rows) // 2)[:, None]
+    return Grid(*map(np.unique, rows.T))
+
+
 def draw_case(rng, engine, *, plain=False):
     """A case, most often one that `engine` supports. A plain one suits the public functions."""
     kernel, product = pick(rng, "gaussian", *kernels.NAMES), rng.random() < 0.4
@@ -130,7 +138,8 @@ def draw_case(rng, engine, *, plain=False):
         options["lambdas"] = tuple(pick(rng, 0.0, 1e-30, 0.3, 1.0) for _ in range(k))
     queries, m = Rows(at, codes), len(at)
     if place == "grid" and m and d <= 3:
-        queries = Grid(*(np.unique(column[: (1500, 12, 5)[d - 1]]) for column in at.T))
+        # A generator of its own, so that the other draws of a numbered case do not depend on it.
+        queries = draw_grid(rng.spawn(1)[0], at[: (1500, 12, 5)[d - 1]], h)
         m = queries.size
     elif place in ("own", "out"):
         rows = rng.permutation(n)[:m] if is_large or (not plain and rng.random() < 0.3) else None

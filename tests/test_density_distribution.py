@@ -64,6 +64,23 @@ def test_ppf_takes_the_start_of_a_gap_and_the_ends_of_the_support():
     assert_allclose(model.ppf([0, 0.25, 0.5, 0.75, 1]), [-1, 0, 1, 10, 11], atol=1e-9)
 
 
+@pytest.mark.parametrize("kernel", ["gaussian", "uniform", "triweight"])
+def test_many_quantiles_are_those_found_a_few_at_a_time(kernel):
+    rng = np.random.default_rng(4)
+    model = KernelDensity(0.5, kernel=kernel).fit([0, 0.25, 64, 65])
+    p = np.concatenate([[0.5, 0.5, 0.25], 10 ** rng.uniform(-300, 0, 500), rng.random(21_000)])
+    many, some = model.ppf(p), np.r_[:10, : len(p) : 50]
+    assert_allclose(many[some], model.ppf(p[some]), rtol=0, atol=1e-9)
+    assert_allclose(model.cdf(many), p, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "exponential"])
+def test_cdf_at_few_queries_among_many_rows(kernel):
+    x, at = np.random.default_rng(5).normal(size=30_000).round(3), np.linspace(-4.5, 4.5, 19)
+    expected = reference.cdf(x, at, bandwidth=0.8, kernel=kernel)
+    assert_allclose(KernelDensity(0.8, kernel=kernel).fit(x).cdf(at), expected, 2e-9)
+
+
 def test_refusals():
     with pytest.raises(ValueError, match=r"marginal\(column\)"):
         KernelDensity(1.0).fit(np.eye(2)).cdf([[0, 0]])

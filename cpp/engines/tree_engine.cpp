@@ -45,6 +45,7 @@ class Search {
     const double half_width = tile_.half_width() / std::sqrt(tile_.least_stretch_squared());
     reach_squared_ = bound_.first_reach_squared();
     if (half_width > widest_ && !is_compact(kernel_)) return halve(positions);
+    if (spans_many_points()) return halve(positions);
 
     // The search stops as soon as it is clear that the block will be halved.
     size_t crowd = kMaxRows;
@@ -90,6 +91,20 @@ class Search {
     }
     tile_.recentre();
     take();
+  }
+
+  /// In one column, no proxy can stand in for the points that a kink or an edge passes over as it
+  /// goes from the block's first query to its last.
+  [[nodiscard]] bool spans_many_points() const {
+    const Columns& points = points_.tree().points();
+    if (points.dims() > 1 || !points_.sources().is_stationary() ||
+        !(has_kink(kernel_) || is_compact(kernel_)))
+      return false;
+    const std::span x(points.column(0), points.size());
+    const auto first =
+        static_cast<size_t>(std::ranges::upper_bound(x, *tile_.box().low) - x.begin());
+    return first + tuning::kSpannedPoints < x.size() &&
+           x[first + tuning::kSpannedPoints] < *tile_.box().high;
   }
 
   /// For a block whose queries are not all tied.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/tuning.hpp"
 #include "engines/weighted_tree.hpp"
 
 namespace kernfit {
@@ -55,7 +56,9 @@ double tree_cost(const Sources& sources, const Request& request, size_t count, b
   const double rows = real(request.terms.first_row(sources.columns()));
   const bool has_edge = is_compact(sources.kernel);
   // A block meets the points in reach of its box, and leaves are taken whole.
-  const double block_side = std::pow(Tree::kLeaf * size / real(count), 1 / dims);
+  const double full_side = std::pow(Tree::kLeaf * size / real(count), 1 / dims);
+  const double block_side =
+      dims == 1 && has_edge ? std::min(full_side, real(tuning::kSpannedPoints)) : full_side;
   const double leaf_side = has_edge ? 0 : std::pow(Tree::kLeaf, 1 / dims);
   const double window_side = std::pow(share * size, 1 / dims);
   double met =
@@ -75,8 +78,8 @@ double tree_cost(const Sources& sources, const Request& request, size_t count, b
   const double per_pair =
       (has_edge ? 0.1 : 0.55) + 0.04 * dims + 0.06 * rows + (is_quick ? 0 : 0.5 * dims);
   // Queries far apart go one by one, and leave most lanes idle.
-  const double idle =
-      std::clamp(std::pow(block_side / (window_side + leaf_side + 1), dims), 1.0, 16.0);
+  const double idle = std::clamp(
+      std::pow(full_side / std::min(window_side + leaf_side + 1, block_side), dims), 1.0, 16.0);
   return (is_sorted ? 0 : tree_build_cost(count, sources.dims())) + making_proxies +
          real(count) * idle * (25 * dims + 4 * rows + met * per_pair);
 }

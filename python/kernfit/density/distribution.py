@@ -4,7 +4,6 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize.elementwise import find_root
 
 from kernfit import kernels
 from kernfit._checks import MIN_RTOL
@@ -14,6 +13,7 @@ from kernfit._mirror import MAX_IMAGES, narrowed, too_many_images
 from kernfit._stretched import OpenSums, open_sums
 from kernfit._types import Floats
 from kernfit.density.estimate import Density, log_normaliser
+from kernfit.density.quantiles import Table, quantiles
 
 # Observations at which the distribution function is tabulated, to bracket quantiles.
 _KNOTS = 1024
@@ -22,8 +22,8 @@ _KNOTS = 1024
 _NODES, _LEAST_START = 6, 1e-6
 # Queries in a quarter of a bandwidth from which quadrature is cheaper than their own tail sums.
 _CROWD = 8
-# Quantiles solved for at a time; the root finder holds dozens of arrays of this size.
-_ROOTS = 200_000
+# The share of the weight at which the left tail ends.
+_BULK = 1e-3
 
 
 class Distribution:
@@ -88,9 +88,9 @@ class Distribution:
         """The least values at which the distribution function reaches each of `p`, (m,)."""
         result = np.where(p == 0, self._first, self._last)
         inner = np.flatnonzero((p > 0) & (p < 1))
-        for start in range(0, len(inner), _ROOTS):
-            rows = inner[start : start + _ROOTS]
-            result[rows] = self._solve(p[rows])
+        if len(inner):
+            scale = min(self._narrowest, self._high - self._low)
+            result[inner] = quantiles(self.cdf, self._table, p[inner], self._rtol * scale)
         return result
 
     def _unbounded(self, at: Floats, atol: float) -> Floats:
@@ -104,7 +104,9 @@ class Distribution:
         step = self._narrowest / 4
         # Far from 0, the quadrature's nodes would round too coarsely.
         fine = np.flatnonzero(np.abs(at) < 1e15 * self._rtol * step)
-        cells, place, sizes = np.unique(at[fine] // step, return_inverse=True, return_counts=True)
+        cells, place, sizes = np.unique(
+            np.floor(at[fine] / step), return_inverse=True, return_counts=True
+        )
         starts, start_values = cells * step, np.zeros(len(cells))
         start_values[sizes >= _CROWD] = self._by_tails(starts[sizes >= _CROWD], atol)
         shares = start_values[place] >= _LEAST_START
@@ -123,10 +125,17 @@ class Distribution:
 
     def _by_tails(self, at: Floats, atol: float) -> Floats:
         """Steps at the observations, smoothed by the kernel's tails."""
+        order = np.argsort(at)
+        at = at[order]
         before, through = (np.searchsorted(self._sorted, at, side) for side in ("left", "right"))
         steps = before + through if self._below is None else self._below[[before, through]].sum(0)
-        tails = self._tails.at(Rows(at[:, None]), atol=atol)[:, 0]
-        result: Floats = tails + steps / (2 * self._total)
+        steps = steps / (2 * self._total)
+        # The result is at least half the steps, so past the left tail the tails may cancel freely.
+        bulk = int(np.searchsorted(steps, _BULK))
+        result = np.empty(len(at))
+        for part, floor in ((slice(bulk), 0.0), (slice(bulk, None), self._rtol * _BULK / 2)):
+            tails = self._tails.at(Rows(at[part, None]), atol=max(atol, floor))[:, 0]
+            result[order[part]] = steps[part] + tails
         return result
 
     def _folded_in(self, at: Floats) -> Floats:
@@ -155,8 +164,7 @@ class Distribution:
         return result
 
     @cached_property
-    def _table(self) -> tuple[Floats, Floats]:
-        """Increasing knots from where the distribution function is 0 to where it is 1."""
+    def _table(self) -> Table:
         x = self._sorted
         margin = self._widest * reach_of(self._window.kernel, np.array([750.0, 40.0, 5.0]))
         inner = x[np.linspace(0, len(x) - 1, min(len(x), _KNOTS)).astype(np.intp)]
@@ -164,24 +172,4 @@ class Distribution:
         knots = np.unique(knots.clip(self._first, self._last))
         values = np.maximum.accumulate(self.cdf(knots))
         values[0], values[-1] = 0.0, 1.0
-        return knots, values
-
-    def _solve(self, p: Floats) -> Floats:
-        knots, values = self._table
-        if len(knots) == 1:
-            return np.full(len(p), knots[0])
-        place = np.searchsorted(values, p)
-
-        def excess(x: Floats, target: Floats) -> Floats:
-            # Never 0, so that a flat stretch at the target is followed to its start.
-            difference = self.cdf(x) - target
-            return np.where(difference == 0, 1e-17 * target, difference)
-
-        left, right = knots[place - 1], knots[place]
-        scale = min(self._narrowest, self._high - self._low)
-        found = find_root(
-            excess, (left, right), args=(p,), tolerances={"xatol": 1e-3 * self._rtol * scale}
-        )
-        # A target within rounding of a knot's value can seem to lie outside its bracket.
-        nearer = np.where(p - values[place - 1] < values[place] - p, left, right)
-        return np.where(found.success, found.x, nearer)
+        return Table(knots, values)
