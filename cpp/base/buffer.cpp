@@ -6,13 +6,17 @@
 
 namespace kernfit {
 
-void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
+Memory::Memory(size_t bytes) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  const size_t unit = bytes >= kHugePage * 3 / 4 ? kHugePage : kLine;
+  bytes = round_up(bytes, unit);
+  size_t space = bytes + unit;
+  owner_ = std::make_unique_for_overwrite<std::byte[]>(space);
+  start_ = owner_.get();
+  std::align(unit, bytes, start_, space);
 #ifdef __linux__
-  constexpr size_t kPage = 4096;
-  constexpr size_t kWorthwhile = size_t{3} << 20U;
-  if (bytes >= kWorthwhile && std::align(kPage, kPage, start, bytes) != nullptr) {
-    madvise(start, bytes, MADV_HUGEPAGE);
-  }
+  if (unit == kHugePage) madvise(start_, bytes, MADV_HUGEPAGE);
 #endif
 }
 

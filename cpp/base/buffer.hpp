@@ -6,6 +6,7 @@
 #include <limits>
 #include <memory>
 #include <new>
+#include <type_traits>
 
 namespace kernfit {
 
@@ -25,8 +26,19 @@ constexpr size_t round_up(size_t a, size_t b) { return ceil_div(a, b) * b; }
 constexpr double square(double x) { return x * x; }
 constexpr double real(size_t n) { return static_cast<double>(n); }
 
-/// Asks the system to back a large allocation with huge pages, which makes first use cheaper.
-void advise_huge_pages(void* start, size_t bytes);
+/// Uninitialised memory that starts on a cache line. Where the system has huge pages, a large
+/// allocation is made of whole ones, since a first use of small pages costs more than filling them.
+class Memory {
+ public:
+  Memory() = default;
+  explicit Memory(size_t bytes);
+
+  [[nodiscard]] void* start() const { return start_; }
+
+ private:
+  std::unique_ptr<std::byte[]> owner_;
+  void* start_ = nullptr;
+};
 
 /// An array that starts uninitialised, on a cache line. Vector loads may run kSlack entries over.
 template <class T>
@@ -35,33 +47,26 @@ class Buffer {
   static constexpr size_t kSlack = 32;
 
   Buffer() = default;
-  explicit Buffer(size_t size)
-      : owner_(std::make_unique_for_overwrite<T[]>(size + kSlack + kLine / sizeof(T))),
-        size_(size) {
-    void* start = owner_.get();
-    size_t space = (size + kSlack) * sizeof(T) + kLine;
-    data_ = static_cast<T*>(std::align(kLine, (size + kSlack) * sizeof(T), start, space));
-    advise_huge_pages(data_, size * sizeof(T));
-    std::fill_n(data_ + size, kSlack, T{});
+  explicit Buffer(size_t size) : memory_((size + kSlack) * sizeof(T)), size_(size) {
+    std::fill_n(data() + size, kSlack, T{});
   }
-  Buffer(size_t size, T value) : Buffer(size) { std::fill_n(data_, size, value); }
+  Buffer(size_t size, T value) : Buffer(size) { std::fill_n(data(), size, value); }
 
   /// Makes room for `size` entries; the contents are lost if it has to grow.
   T* hold(size_t size) {
-    if (size > size_ || data_ == nullptr) *this = Buffer(size + std::min<size_t>(size, 4096));
-    return data_;
+    if (size > size_ || data() == nullptr) *this = Buffer(size + std::min<size_t>(size, 4096));
+    return data();
   }
 
   [[nodiscard]] size_t size() const { return size_; }
-  [[nodiscard]] T* data() { return data_; }
-  [[nodiscard]] const T* data() const { return data_; }
-  T& operator[](size_t i) { return data_[i]; }
-  const T& operator[](size_t i) const { return data_[i]; }
+  [[nodiscard]] T* data() { return static_cast<T*>(memory_.start()); }
+  [[nodiscard]] const T* data() const { return static_cast<const T*>(memory_.start()); }
+  T& operator[](size_t i) { return data()[i]; }
+  const T& operator[](size_t i) const { return data()[i]; }
 
  private:
-  static constexpr size_t kLine = 64;
-  std::unique_ptr<T[]> owner_;
-  T* data_ = nullptr;
+  static_assert(std::is_trivial_v<T>);
+  Memory memory_;
   size_t size_ = 0;
 };
 
