@@ -119,15 +119,15 @@ KERNFIT_INLINE Window<Width> contract(const double* rows, size_t stride, const d
   return sums[0] + sums[1];
 }
 
-/// One column's moments at one query, from its windows of each order.
-template <size_t Width, size_t Dims>
+/// One column's moments at one query, from its windows of each order. A plain sum has only one.
+template <size_t Width, bool IsPlain, size_t Dims>
 KERNFIT_INLINE void gather_point(const double (*window)[Dims][kMaxWindowWidth], const double* start,
                                  const Nodes& nodes, const Gather& task, bool is_first,
                                  double* out) {
   // Indexed by the exponents of the axes contracted so far.
   alignas(64) double planes[Width][kMaxWindowWidth];
   alignas(64) double lines[kMaxOrder + 1][kMaxOrder + 1][kMaxWindowWidth];
-  const size_t order = is_first ? task.order : task.rest_order;
+  const size_t order = IsPlain ? 0 : (is_first ? task.order : task.rest_order);
   for (size_t a = 0; a <= order; ++a) {
     if constexpr (Dims == 2) {
       contract<Width>(start, nodes.strides[0], window[a][0]).store(lines[a][0]);
@@ -141,20 +141,23 @@ KERNFIT_INLINE void gather_point(const double (*window)[Dims][kMaxWindowWidth], 
       }
     }
   }
-  for (size_t term = 0; term < (is_first ? task.n_terms : task.n_rest_terms); ++term) {
-    const std::uint16_t* exponents = task.exponents + term * Dims;
+  const size_t n_terms = IsPlain ? 1 : (is_first ? task.n_terms : task.n_rest_terms);
+  for (size_t term = 0; term < n_terms; ++term) {
+    constexpr std::uint16_t kZeros[Dims]{};
+    const std::uint16_t* exponents = IsPlain ? kZeros : task.exponents + term * Dims;
     out[term * task.stride] = xsimd::reduce_add(
         lane_products(Window<Width>::load(lines[exponents[0]][Dims == 3 ? exponents[1] : 0]),
                       Window<Width>::load(window[exponents[Dims - 1]][Dims - 1])));
   }
 }
 
-template <size_t Width, size_t Dims>
+template <size_t Width, bool IsPlain, size_t Dims>
 void gather_points(const Windows& windows, const Located& located, const Nodes nodes,
                    const Gather task) {
   alignas(64) double window[kGroup][Dims][kMaxWindowWidth];
-  const size_t orders = task.order + 1;
-  const size_t group = Dims == 2 ? 1 : kGroup / orders;  // in two dimensions, all columns fit
+  const size_t orders = IsPlain ? 1 : task.order + 1;
+  // In two dimensions all columns fit the cache, and moments leave no latency to hide.
+  const size_t group = Dims == 2 && !IsPlain ? 1 : kGroup / orders;
   for (size_t first = 0; first < located.count; first += group) {
     const size_t count = located.count - first < group ? located.count - first : group;
     for (size_t i = 0; i < count; ++i) {
@@ -164,9 +167,10 @@ void gather_points(const Windows& windows, const Located& located, const Nodes n
     double* out = task.moments + first;
     for (size_t column = 0; column < nodes.columns; ++column) {
       for (size_t i = 0; i < count; ++i) {
-        gather_point<Width>(window + i * orders,
-                            corner<Dims>(nodes, located, first + i) + column * nodes.column_stride,
-                            nodes, task, column == 0, out + i);
+        gather_point<Width, IsPlain>(
+            window + i * orders,
+            corner<Dims>(nodes, located, first + i) + column * nodes.column_stride, nodes, task,
+            column == 0, out + i);
       }
       out += (column == 0 ? task.n_terms : task.n_rest_terms) * task.stride;
     }
@@ -176,7 +180,8 @@ void gather_points(const Windows& windows, const Located& located, const Nodes n
 inline void gather(const Windows& windows, const Located& located, const Nodes& nodes,
                    const Gather& task) {
   with_shape(windows.width, nodes.dims, [&](auto width, auto dims) {
-    gather_points<width, dims>(windows, located, nodes, task);
+    if (task.order == 0) return gather_points<width, true, dims>(windows, located, nodes, task);
+    gather_points<width, false, dims>(windows, located, nodes, task);
   });
 }
 
