@@ -93,6 +93,14 @@ Block::Block(const Terms& terms, size_t n_columns, size_t lanes)
       floor(n_columns * stride, 0),
       underflow(n_columns) {}
 
+void Block::pick(const double* in, double* row) const {
+  if (are_consecutive) {
+    std::copy_n(in + ids[0], count, row);
+  } else {
+    std::transform(ids.data(), ids.data() + count, row, [in](Row query) { return in[query]; });
+  }
+}
+
 void Block::set_queries(const Row* rows, size_t first, size_t size) {
   count = size;
   are_consecutive = rows == nullptr && size > 0;

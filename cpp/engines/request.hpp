@@ -133,6 +133,8 @@ struct Block {
   void scatter(T* out, size_t step, const T* row) const {
     scatter(out, step, [row](size_t lane) { return row[lane]; });
   }
+  /// The reverse: writes `in[query]` to each query's lane of `row`.
+  void pick(const double* in, double* row) const;
   /// Takes up `size` queries, as list_rows names them.
   void set_queries(const Row* rows, size_t first, size_t size);
   /// Adds to `missed` the queries whose error and floor fail `tolerance(column)` in some column.

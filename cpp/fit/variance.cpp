@@ -122,11 +122,9 @@ void Variance::finish(Block& block, const double* equivalent, size_t n_queries, 
   const size_t n_basis = fit_.n_basis();
   const size_t count = block.count;
   const size_t stride = block.stride;
-  const Row* ids = block.ids.data();
   double* g = block.scratch.hold(n_basis * stride);
   for (size_t a = 0; a < n_basis; ++a) {
-    for (size_t lane = 0; lane < count; ++lane)
-      g[a * stride + lane] = equivalent[a * n_queries + ids[lane]];
+    block.pick(equivalent + a * n_queries, g + a * stride);
   }
   for (size_t c = 0; c < block.columns; ++c) {
     double* variance = block.floors(c);

@@ -42,20 +42,28 @@ inline bool copy_and_bound(const double* in, size_t count, size_t period, double
                            double* high) {
   // Zero times x is 0 for every finite x, and NaN for the rest.
   Lanes probes = Lanes::all(0);
-  size_t i = 0;
-  for (; i + period <= count; i += period) {
+  const size_t whole = count / period * period;
+  const size_t run = 16 * period;
+  for (size_t first = 0; first < whole; first += run) {
+    const size_t end = first + run < whole ? first + run : whole;
     for (size_t k = 0; k < period; k += Lanes::kSize) {
-      const Lanes x = Lanes::load(in + i + k);
-      if (out != nullptr) x.store(out + i + k);
-      min(Lanes::load(low + k), x).store(low + k);
-      max(Lanes::load(high + k), x).store(high + k);
-      probes = fma(x, 0.0, probes);
+      Lanes least = Lanes::load(low + k);
+      Lanes most = Lanes::load(high + k);
+      for (size_t i = first + k; i < end; i += period) {
+        const Lanes x = Lanes::load(in + i);
+        if (out != nullptr) x.store(out + i);
+        least = min(least, x);
+        most = max(most, x);
+        probes = fma(x, 0.0, probes);
+      }
+      least.store(low + k);
+      most.store(high + k);
     }
   }
   double probe = total(probes);
-  for (size_t k = 0; i + k < count; ++k) {
-    const double x = in[i + k];
-    if (out != nullptr) out[i + k] = x;
+  for (size_t k = 0; whole + k < count; ++k) {
+    const double x = in[whole + k];
+    if (out != nullptr) out[whole + k] = x;
     low[k] = x < low[k] ? x : low[k];
     high[k] = x > high[k] ? x : high[k];
     probe += x * 0;
