@@ -99,7 +99,8 @@ def supports(engine: str, work: Work) -> bool:
 
 def compare(work: Work) -> tuple[float, list[str]]:
     """The plan's time over the best forced time, and the cells that show it."""
-    work.y, work.queries  # noqa: B018
+    # The first run draws the data, and is the only one that waits for the system to supply memory.
+    time_engine(work, "", 5 * SECONDS)
     planned, choice = time_engine(work, "", 5 * SECONDS)
     # An engine much slower than the plan cannot be the best one.
     limit = min(SECONDS, 2 * planned + 0.005)
