@@ -100,7 +100,7 @@ double sweep_cost(const Sources& sources, const Request& request, size_t count, 
   const double core = std::min(share * size, is_compact(kernel) ? 150.0 : 2000.0);
   return (is_sorted ? 0 : tree_build_cost(count, 1)) +
          real(count) * (10 + per_point + square(powers) / 4) + passed * per_point +
-         chunks * (500 + 30 * features + core * per_point / 4);
+         chunks * (900 + 60 * features + core * per_point / 3);
 }
 
 }  // namespace kernfit
