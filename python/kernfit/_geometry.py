@@ -24,12 +24,16 @@ def log_peak(window: Window) -> float:
     return (d if window.product else min(d, 1)) * math.log(kernels.get(window.kernel)(0.0))
 
 
+def in_unit(atol: float, log_unit: float) -> float:
+    """An absolute tolerance as a multiple of exp(log_unit), short of overflow."""
+    return math.exp(min(math.log(atol) - log_unit, 700)) if atol else 0.0
+
+
 def located(queries: Queries, sample: Sample) -> Rows | Grid:
     """The queries as places, with no tie to the sample's rows."""
     if not isinstance(queries, Own):
         return queries
-    own = Rows(sample.points, sample.codes)
-    return own if queries.rows is None else own.take(queries.rows)
+    return sample.rows if queries.rows is None else sample.rows.take(queries.rows)
 
 
 def rows_of(queries: Rows | Grid, chosen: Ints) -> Rows:

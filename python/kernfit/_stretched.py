@@ -16,7 +16,7 @@ import numpy as np
 
 from kernfit._checks import MAX_BANDWIDTH, MIN_RTOL
 from kernfit._engine import Own, Queries, Sample, Sums, Window, count
-from kernfit._geometry import located, log_peak, reach_of, rows_of, subset
+from kernfit._geometry import in_unit, located, log_peak, reach_of, rows_of, subset
 from kernfit._types import Floats, Ints
 from kernfit.grid import Grid
 
@@ -82,9 +82,8 @@ class StretchedSums:
         atol = self._atol if atol is None else atol
         if not self._is_worth_spreading(queries):
             return self._pairs.at(queries, atol=atol)
-        floor = math.exp(min(math.log(atol) - self._log_unit, 700)) if atol else 0.0
         with np.errstate(over="ignore"):
-            return np.exp(self._logs(queries, floor))
+            return np.exp(self._logs(queries, in_unit(atol, self._log_unit)))
 
     def log_at(self, queries: Queries) -> Floats:
         """The logs of the sums, as (m, 1). Ignores `atol`."""
@@ -176,7 +175,7 @@ class StretchedSums:
 
     def _sums(self, points: Floats, window: Window, weights: Floats) -> Sums:
         return Sums(
-            Sample(points, n_threads=self._sample.threads or None),
+            self._sample.with_rows(points),
             window,
             weights=weights,
             log_factor=-log_peak(window),

@@ -224,5 +224,5 @@ def _place(
 
     if not isinstance(at, Own):
         at = Rows(transformed(at.nodes() if isinstance(at, Grid) else at.points))
-    moved = Sample(transformed(sample.points), n_threads=sample.threads or None, name="points")
+    moved = sample.with_rows(transformed(sample.points), name="points")
     return moved, Window(np.ones(sample.d), name, bool(product)), at

@@ -6,7 +6,7 @@ from kernfit._columns.layout import Layout
 from kernfit._columns.levels import Levels, level_weights
 from kernfit._columns.linear import LinearTerms
 from kernfit._columns.table import Header, Table, read_table
-from kernfit._columns.vectors import read_clusters, read_targets, read_weights
+from kernfit._columns.vectors import read_clusters, read_one_column, read_targets, read_weights
 
 __all__ = [
     "Header",
@@ -19,6 +19,7 @@ __all__ = [
     "level_weights",
     "read_clusters",
     "read_declarations",
+    "read_one_column",
     "read_table",
     "read_targets",
     "read_weights",

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from kernfit._checks import as_weights, require_rows
-from kernfit._columns.table import Table, read_table
+from kernfit._columns.column import Column
+from kernfit._columns.table import read_table
 from kernfit._engine import private_copy
 from kernfit._types import Floats, Ints
 
@@ -30,20 +31,21 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     """Relative weights in a new array, scaled to mean 1 over the rows where they are positive."""
     if sample_weight is None:
         return None
-    return as_weights(_one_column(sample_weight, "sample_weight").column(0).numbers(), n_rows)
+    return as_weights(read_one_column(sample_weight, "sample_weight").numbers(), n_rows)
 
 
 def read_clusters(cluster: Any, n_rows: int) -> Ints | None:
     """Labels of any type as the numbers 0 to G - 1, each of which occurs."""
     if cluster is None:
         return None
-    codes, _ = _one_column(cluster, "cluster").column(0).coded()
+    codes, _ = read_one_column(cluster, "cluster").coded()
     require_rows(codes, n_rows, "cluster")  # type: ignore[arg-type]
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
-def _one_column(data: Any, name: str) -> Table:
+def read_one_column(data: Any, name: str) -> Column:
+    """An argument that has one entry per row."""
     table = read_table(data, name)
     if len(table.labels) != 1:
         raise ValueError(f"{name} has {len(table.labels)} columns; pass one entry per row")
-    return table
+    return table.column(0)

@@ -3,7 +3,7 @@
 from kernfit._engine.groups import by_groups
 from kernfit._engine.local_fit import EMPTY, TRIMMED, Fit, LocalFit
 from kernfit._engine.sample import Own, Queries, Rows, Sample, Window, count, private_copy
-from kernfit._engine.sums import Sums, exponents
+from kernfit._engine.sums import Sums, exponents, product_terms
 
 __all__ = [
     "EMPTY",
@@ -20,4 +20,5 @@ __all__ = [
     "count",
     "exponents",
     "private_copy",
+    "product_terms",
 ]

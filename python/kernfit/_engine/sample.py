@@ -47,6 +47,11 @@ class Sample:
         return self.index.points[:, : self.d]
 
     @property
+    def rows(self) -> "Rows":
+        """The observations as queries that have no tie to the sample."""
+        return Rows(self.points, self.codes)
+
+    @property
     def low(self) -> Floats:
         """Each column's minimum."""
         return self.index.low[: self.d]
@@ -63,6 +68,10 @@ class Sample:
             assert self.codes is not None
             self._cells = distinct_rows(self.codes)
         return self._cells
+
+    def with_rows(self, points: Floats, codes: Ints | None = None, name: str = "X") -> "Sample":
+        """Other observations, for as many threads."""
+        return Sample(points, codes, n_threads=self.threads or None, name=name)
 
     def with_threads(self, n_threads: int | None) -> "Sample":
         """The same observations and indexes, for another number of threads."""

@@ -66,3 +66,10 @@ class Sums:
         """
         moments, log_scale = self._sums.run(queries, lambda sums, at: sums.moments(at))
         return moments, log_scale
+
+
+def product_terms(d: int, degree: int) -> Ints:
+    """For each pair of terms of that degree, their product's place among those of twice that."""
+    powers = exponents(d, degree)
+    place = {tuple(power): k for k, power in enumerate(exponents(d, 2 * degree))}
+    return np.array([[place[tuple(a + b)] for b in powers] for a in powers])

@@ -14,7 +14,7 @@ import numpy as np
 from kernfit import kernels
 from kernfit._checks import MIN_RTOL
 from kernfit._engine import Own, Queries, Rows, Sample, Window, count
-from kernfit._geometry import located, log_peak, reach_of, restrict, rows_of, subset
+from kernfit._geometry import in_unit, located, log_peak, reach_of, restrict, rows_of, subset
 from kernfit._mirror.reflection import Images, images
 from kernfit._mirror.window import log_crowd, narrowed
 from kernfit._stretched import OpenSums, open_sums
@@ -61,9 +61,8 @@ class MirroredSums:
     def at(self, queries: Queries, *, atol: float | None = None) -> Floats:
         """The sums, as (m, 1)."""
         atol = self._atol if atol is None else atol
-        floor = math.exp(min(math.log(atol) - self._log_unit, 700)) if atol else 0.0
         with np.errstate(over="ignore"):
-            return np.exp(self._logs(queries, floor))
+            return np.exp(self._logs(queries, in_unit(atol, self._log_unit)))
 
     def log_at(self, queries: Queries) -> Floats:
         """The logs of the sums, as (m, 1). Ignores `atol`."""
@@ -130,7 +129,7 @@ class MirroredSums:
             None if array is None else array[part.rows]
             for array in (self._window.stretch, self._weights)
         )
-        sample = Sample(part.points, codes, n_threads=self._sample.threads or None)
+        sample = self._sample.with_rows(part.points, codes)
         return self._sums(sample, self._window._replace(stretch=stretch), weights)
 
     def _sums(self, sample: Sample, window: Window, weights: Floats | None) -> OpenSums:
@@ -215,7 +214,7 @@ class MirroredSums:
             if sample.codes is not None and window.level_weights:
                 codes = np.column_stack([sample.codes, level])
             tables = (*window.level_weights, 1 - np.eye(len(batch) + 1))
-            marked = Sample(sample.points, codes, n_threads=sample.threads or None)
+            marked = sample.with_rows(sample.points, codes)
             sums = self._sums(marked, window._replace(level_weights=tables), self._weights)
             at = Rows(queries.points[members], codes[left_out[members]].astype(np.int32))
             logs[members] = sums.log_at(at)[:, 0]

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import hermite_e
 from scipy import optimize
 
-from kernfit._engine import Own, Sample, Sums, Window, exponents
+from kernfit._engine import Own, Sums, Window, exponents
 from kernfit._mirror import images
 from kernfit._types import Floats
 from kernfit.bandwidth.amise import balance
@@ -159,7 +159,7 @@ class _Integrals:
             pieces = list(images(sample.points, self._bounds, h, _REACH))
             rows = np.arange(sample.n)
             points = np.concatenate([sample.points, *(piece.points for piece in pieces)])
-            sample = Sample(points, n_threads=sample.threads or None)
+            sample = sample.with_rows(points)
             if weights is not None:
                 weights = weights[np.concatenate([rows, *(piece.rows for piece in pieces)])]
         sums = Sums(sample, Window(h, product=True), weights=weights, order=order)
@@ -182,7 +182,7 @@ class _Integrals:
         if counts[0] or counts[-1]:
             far = np.flatnonzero((cells == 0) | (cells > _MOST_CELLS))
         points = np.append(np.minimum(start + step * occupied, sample.high[0]), x[far])
-        self._sample = Sample(points[:, None], n_threads=sample.threads or None)
+        self._sample = sample.with_rows(points[:, None])
         self._weights = np.append(
             counts[1:-1][occupied], np.ones(len(far)) if weights is None else weights[far]
         )

@@ -53,11 +53,9 @@ class Problem:
 
     def take(self, rows: Ints, weights: Floats | None = None) -> "Problem":
         """The problem on some of its rows, with their own weights unless others are given."""
-        sample = self.sample
-        codes = None if sample.codes is None else sample.codes[rows]
         if weights is None and self.weights is not None:
             weights = self.weights[rows]
-        part = Sample(sample.points[rows], codes, n_threads=sample.threads or None)
+        part = self.sample.with_rows(*self.sample.rows.take(rows))
         clusters = None if self.clusters is None else self.clusters[rows]
         return replace(self, sample=part, weights=weights, clusters=clusters)
 

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernfit._checks import as_weights, is_dask
-from kernfit._columns import Layout, read_table, read_targets
-from kernfit._columns.column import Column
+from kernfit._columns import Layout, read_one_column, read_table, read_targets
 from kernfit._engine import Rows
 from kernfit._types import Floats, Ints
 from kernfit.dask.partitions import Partitions, Task, as_dask_array, compute, constant, task
@@ -195,14 +194,6 @@ def read_values(part: Any, name: str) -> Floats:
     return read_targets(table, table.n_rows)[0]
 
 
-def one_column(part: Any, name: str) -> Column:
-    """A partition of an argument that has one entry per row."""
-    table = read_table(part, name)
-    if len(table.labels) != 1:
-        raise ValueError(f"{name} has {len(table.labels)} columns; pass one entry per row")
-    return table.column(0)
-
-
 def box_of(queries: Rows | Grid) -> Floats:
     """Each continuous column's least and greatest value, as (d, 2)."""
     if isinstance(queries, Grid):
@@ -264,7 +255,7 @@ def _scaled(weights: Partitions | None) -> list[Task]:
 
 def raw_weights(part: Any) -> Floats:
     """A partition of `sample_weight` as numbers, not yet checked or scaled."""
-    return one_column(part, "sample_weight").numbers()
+    return read_one_column(part, "sample_weight").numbers()
 
 
 def _weigh(weights: Floats) -> tuple[float, float, int]:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernfit._engine import EMPTY, TRIMMED, Queries, Sample, Sums, Window, exponents
+from kernfit._engine import EMPTY, TRIMMED, Queries, Sample, Sums, Window, exponents, product_terms
+from kernfit._slices import slices
 from kernfit._types import Bools, Floats, Ints
 from kernfit.dask.data import Block
 from kernfit.dask.pairs import Summand
@@ -124,12 +125,9 @@ def _join(fits: Sequence[Fitted]) -> Fitted:
 
 def _polynomial(means: Floats, d: int, c: int, degree: int) -> tuple[Floats, Floats, Floats]:
     """The value, the factor by which it magnifies the moments' errors, and leverage times mass."""
-    powers, doubled = exponents(d, degree), exponents(d, 2 * degree)
-    place = {tuple(power): k for k, power in enumerate(doubled.tolist())}
-    pattern = np.array([[place[tuple(a + b)] for b in powers] for a in powers])
+    doubled, pattern = exponents(d, 2 * degree), product_terms(d, degree)
     value, gain, leverage = np.empty((len(means), c)), np.empty(len(means)), np.empty(len(means))
-    step = GRAM_ENTRIES // pattern.size + 1
-    for rows in (slice(start, start + step) for start in range(0, len(means), step)):
+    for rows in slices(len(means), GRAM_ENTRIES // pattern.size):
         gram, right = means[rows, pattern], means[rows, len(doubled) : -c]
         # Errors are in proportion to the size of u^a, or to 1 where that is smaller.
         unit = np.sqrt(np.maximum(np.einsum("qaa->qa", gram), 1.0))

@@ -14,6 +14,7 @@ import numpy as np
 from kernfit import kernels
 from kernfit._engine import Own, Queries, Sample, Sums, Window, count
 from kernfit._geometry import log_peak, reach_of, restrict, subset
+from kernfit._slices import slices
 from kernfit._types import Bools, Floats
 from kernfit.dask.data import Asked, Block, Data, Part, box_of
 from kernfit.dask.partitions import FAN_IN, Task, combined, compute, constant, task
@@ -125,7 +126,7 @@ def _part_total(
     is_whole = asked.is_grid or len(summand.zero) == 1
     n_pieces = 1 if is_whole else math.ceil(size / max(RESULT_SIZE, largest))
     results = []
-    for rows in _runs(m, math.ceil(m / n_pieces)):
+    for rows in slices(m, math.ceil(m / n_pieces)):
         terms = [
             task(
                 _over_blocks,
@@ -185,13 +186,9 @@ def _add_pair(
         total[near] = summand.add(total[near], at(queries))
         return
     places = None if isinstance(near, slice) else np.flatnonzero(near)
-    for run in _runs(m, step):
+    for run in slices(m, step):
         rows = run if places is None else places[run]
         total[rows] = summand.add(total[rows], at(subset(queries, np.r_[run])))
-
-
-def _runs(n: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, n)) for start in range(0, n, step)]
 
 
 def _finish(total: Floats, summand: Summand) -> Any:

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from kernfit._checks import is_dask
-from kernfit._columns import Layout, read_table
+from kernfit._columns import Layout, read_one_column, read_table
 from kernfit._engine import Rows, Window
 from kernfit._types import Floats
-from kernfit.dask.data import Asked, Block, one_column, read_values
+from kernfit.dask.data import Asked, Block, read_values
 from kernfit.dask.fitting import DaskState, Training
 from kernfit.dask.local_fit import DaskSmoother
 from kernfit.dask.moments import Fitted
@@ -173,7 +173,7 @@ def _residuals(
 
 def _by_cluster(block: Residuals, labels: Any, solution: Solution) -> pd.DataFrame:
     """The scores of the clusters that have a used row, by label."""
-    codes, levels = one_column(labels, "cluster").coded()
+    codes, levels = read_one_column(labels, "cluster").coded()
     sums = final_step.cluster_scores(block, solution, codes)
     kept = np.flatnonzero(np.bincount(codes, block.used))
     return pd.DataFrame(sums[kept], index=[levels[code] for code in kept])

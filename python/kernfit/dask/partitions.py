@@ -15,6 +15,7 @@ from dask.delayed import delayed
 
 from kernfit._checks import is_dask
 from kernfit._columns.table import as_array
+from kernfit._slices import slices
 
 Task: TypeAlias = Any
 """A `dask.delayed` value."""
@@ -47,8 +48,7 @@ def persist(tasks: Sequence[Task]) -> list[Task]:
 def combined(tasks: Sequence[Task], add: Callable[[Any, Any], Any]) -> Task:
     """The tasks' values reduced by `add`, in a tree of fixed order."""
     while len(tasks) > 1:
-        groups = (tasks[start : start + FAN_IN] for start in range(0, len(tasks), FAN_IN))
-        tasks = [task(_add, *group, add=add) for group in groups]
+        tasks = [task(_add, *tasks[group], add=add) for group in slices(len(tasks), FAN_IN)]
     return tasks[0]
 
 

@@ -10,6 +10,7 @@ from kernfit._checks import MIN_RTOL
 from kernfit._engine import Rows, Sums
 from kernfit._geometry import reach_of
 from kernfit._mirror import MAX_IMAGES, narrowed, too_many_images
+from kernfit._slices import slices
 from kernfit._stretched import OpenSums, open_sums
 from kernfit._types import Floats
 from kernfit.density.estimate import Density, log_normaliser
@@ -156,7 +157,7 @@ class Distribution:
         result, step = np.zeros(len(at)), MAX_IMAGES // len(copies)
         for bound, outward, beyond in ((self._low, -1, 0), (self._high, 1, 1)):
             near = np.flatnonzero(np.abs(at - bound) <= reach)
-            for rows in (near[start : start + step] for start in range(0, len(near), step)):
+            for rows in (near[part] for part in slices(len(near), step)):
                 gap = np.abs(at[rows, None] - bound)
                 mirrored = bound + outward * (starts + np.where(odd, width - gap, gap))
                 mass = beyond - self._unbounded(mirrored.ravel(), allowed).reshape(mirrored.shape)

@@ -8,6 +8,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.optimize.elementwise import find_root
 from scipy.special import logit
 
+from kernfit._slices import slices
 from kernfit._types import Floats
 
 Cdf = Callable[[Floats], Floats]
@@ -34,8 +35,8 @@ def quantiles(cdf: Cdf, table: Table, p: Floats, tolerance: float) -> Floats:
     if len(distinct) >= _MANY:
         found = _interpolated(cdf, table, distinct, tolerance)
     unknown = np.flatnonzero(np.isnan(found))
-    for start in range(0, len(unknown), _ROOTS):
-        rows = unknown[start : start + _ROOTS]
+    for part in slices(len(unknown), _ROOTS):
+        rows = unknown[part]
         found[rows] = _solved(cdf, table, distinct[rows], tolerance)
     return found[place]
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from kernfit._engine import Rows, Sample
+from kernfit._engine import Rows
 from kernfit._types import Floats
 from kernfit.density import Density
 from kernfit.density.distribution import Distribution
@@ -78,7 +78,7 @@ class DensityState:
         codes = None if sample.codes is None else sample.codes[:, coded]
         marginal = design._replace(
             layout=layout,
-            sample=Sample(np.ascontiguousarray(points), codes, n_threads=sample.threads or None),
+            sample=sample.with_rows(np.ascontiguousarray(points), codes),
             kernel=kernel,
             h=design.h[kept],
             lambdas=design.lambdas[coded],

@@ -120,7 +120,7 @@ def _with_levels(smoother: Smoother, j: int, others: Floats, codes: Ints, count:
     sample, window = smoother.sample, smoother.window
     levels = np.column_stack([codes] if sample.codes is None else [sample.codes, codes])
     return smoother.with_(
-        sample=Sample(others, levels, n_threads=sample.threads or None),
+        sample=sample.with_rows(others, levels),
         window=window._replace(
             bandwidth=np.delete(window.bandwidth, j),
             level_weights=(*window.level_weights, np.eye(count)),

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kernfit import kernels
-from kernfit._engine import Queries, Rows, Sample
+from kernfit._engine import Queries, Rows
 from kernfit._engine.sample import distinct_rows
 from kernfit._geometry import as_rows
 from kernfit._types import Bools, Floats, Ints
@@ -61,7 +61,7 @@ def merged_sources(
     spread = np.where(high > low, high - low, np.inf)
     unit = np.minimum(kernel_width(centre) * window.bandwidth, spread)
     for side in SIDES[1:] if sample.d == 1 else SIDES:
-        cells = _cells(Rows(sample.points, sample.codes), middle, side * unit)
+        cells = _cells(sample.rows, middle, side * unit)
         place, members = _merge(cells, np.bincount(cells)[cells] < FEWEST_ROWS)
         if LEAST_GAIN * len(members) > sample.n:
             return
@@ -92,7 +92,7 @@ def _at_centres(
 ) -> tuple[Smoother, csr_array]:
     """The smoother with a row for each group, and its loadings."""
     sample, sizes = centre.sample, np.bincount(place)
-    points, levels = Rows(sample.points, sample.codes).take(members)
+    points, levels = sample.rows.take(members)
     for merged, column in zip(points.T, sample.points.T, strict=True):
         merged += np.bincount(place, column - merged[place]) / sizes
     weights = np.ones(sample.n) if centre.weights is None else centre.weights
@@ -102,7 +102,7 @@ def _at_centres(
         # A sum of independent normal numbers is one normal number.
         terms = np.sqrt(np.column_stack([np.bincount(place, term**2) for term in terms.T]))
         place = codes = np.arange(len(members))
-    small = Sample(points, levels, n_threads=sample.threads or None)
+    small = sample.with_rows(points, levels)
     smoother = centre.with_(sample=small, y=centre.y[members], weights=totals)
     return smoother, _loadings(terms, place, codes)
 

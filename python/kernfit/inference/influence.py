@@ -7,7 +7,8 @@ queries is itself a kernel sum: over the queries as points, with the coefficient
 
 import numpy as np
 
-from kernfit._engine import Rows, Sample, Sums, exponents
+from kernfit._engine import Rows, Sums, exponents, product_terms
+from kernfit._slices import slices
 from kernfit._types import Floats, Ints
 from kernfit.inference.responses import weight_batches
 from kernfit.smoother import Smoother
@@ -32,10 +33,10 @@ def influence(smoother: Smoother, queries: Rows, factors: Floats) -> Floats:
     # Seen from an observation, u has the other sign.
     values *= factors[:, None]
     values *= (-1.0) ** powers.sum(axis=1)
-    swapped = Sample(*queries, n_threads=sample.threads or None)
+    swapped = sample.with_rows(*queries)
     sums = Sums(swapped, smoother.window, values, order=degree, rtol=RTOL, reused=True)
-    result, rows = np.empty(sample.n), Rows(sample.points, sample.codes)
-    for part in _parts(sample.n, len(powers)):
+    result, rows = np.empty(sample.n), sample.rows
+    for part in slices(sample.n, BATCH_ENTRIES // len(powers) ** 2):
         moments, log_scale = sums.moments(rows.take(part))
         result[part] = np.einsum("iaa->i", moments) * np.exp(log_scale)
     return result if smoother.weights is None else result * smoother.weights
@@ -43,19 +44,18 @@ def influence(smoother: Smoother, queries: Rows, factors: Floats) -> Floats:
 
 def _coefficients(smoother: Smoother, queries: Rows, powers: Ints) -> Floats:
     """P's coefficients, (m, terms)."""
-    order, (terms, d) = 2 * int(powers.max()), powers.shape
-    place = {tuple(a): k for k, a in enumerate(exponents(d, order))}
-    products = np.array([[place[tuple(a + b)] for b in powers] for a in powers])
+    degree, (terms, d) = int(powers.max()), powers.shape
+    products = product_terms(d, degree)
     sums = Sums(
         smoother.sample,
         smoother.window,
         weights=smoother.weights,
-        order=order,
+        order=2 * degree,
         rtol=RTOL,
         reused=True,
     )
     coefficients = np.empty((len(queries.points), terms))
-    for part in _parts(len(coefficients), terms):
+    for part in slices(len(coefficients), BATCH_ENTRIES // terms**2):
         moments, log_scale = sums.moments(queries.take(part))
         sizes = np.sqrt(np.abs(moments[:, products.diagonal(), 0]))
         sizes[sizes == 0] = 1.0
@@ -65,8 +65,3 @@ def _coefficients(smoother: Smoother, queries: Rows, powers: Ints) -> Floats:
         solved = np.linalg.solve(matrices, np.eye(terms)[0]) / sizes
         coefficients[part] = solved * (np.exp(-log_scale) / sizes[:, 0])[:, None]
     return coefficients
-
-
-def _parts(rows: int, terms: int) -> list[slice]:
-    size = BATCH_ENTRIES // terms**2
-    return [slice(start, start + size) for start in range(0, rows, size)]

@@ -1,6 +1,6 @@
 """Which columns of X are smoothed and which are linear, at fit and in later tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kernfit._columns import Header, LinearTerms, Table, read_table
@@ -27,7 +27,7 @@ class Roles(NamedTuple):
         cls, table: Table, smooth: Any, declared: Mapping[int, Any], formula: "ModelFormula | None"
     ) -> "Roles":
         """`declared` maps positions in `table` to entries of the `categorical` argument."""
-        z = _positions(smooth, table)
+        z = table.header.positions(smooth, "smooth")
         x = tuple(j for j in range(len(table.labels)) if j not in z)
         if not x:
             table.require_finite()  # a fault in the data is the more basic one
@@ -96,15 +96,3 @@ class Roles(NamedTuple):
 def within(declared: Mapping[int, Any], positions: tuple[int, ...]) -> dict[int, Any]:
     """The declarations of some columns, by their place among those."""
     return {new: declared[old] for new, old in enumerate(positions) if old in declared}
-
-
-def _positions(smooth: Any, table: Table) -> tuple[int, ...]:
-    keys = (
-        list(smooth) if isinstance(smooth, Iterable) and not isinstance(smooth, str) else [smooth]
-    )
-    positions = tuple(table.position(key, "smooth") for key in keys)
-    if not positions or len(set(positions)) < len(positions):
-        raise ValueError(
-            f"smooth is {smooth!r}; list each column of X to smooth once, by name or index"
-        )
-    return positions

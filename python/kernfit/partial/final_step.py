@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csc_array
 
+from kernfit._slices import slices
 from kernfit._types import Bools, Floats, Ints
 
 # Temporaries of this many numbers stay in cache, so that a pass reads the rows from memory once.
@@ -19,8 +20,7 @@ CHUNK_SIZE = 2**15
 
 def chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
     """Ranges of rows that fit in cache."""
-    step = max(256, CHUNK_SIZE // n_columns)
-    return (slice(start, start + step) for start in range(0, n_rows, step))
+    return slices(n_rows, max(256, CHUNK_SIZE // n_columns))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ share a group.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -21,7 +20,8 @@ from scipy.linalg import qr
 
 from kernfit import kernels
 from kernfit._checks import as_integer
-from kernfit._engine import Own, Rows, Sample, Sums, exponents
+from kernfit._engine import Own, Sample, Sums, exponents
+from kernfit._slices import slices
 from kernfit._types import Floats, Ints
 from kernfit.inference.interval import as_generator
 from kernfit.smoother import Smoother
@@ -99,14 +99,14 @@ def polynomial_test(
     numerator = np.zeros_like(denominator)
     basis *= root[:, None]
     weighted *= root
-    for some in _batches(len(points.rows), len(groups)):
+    for some in slices(len(points.rows), BATCH_SIZE // len(groups)):
         at = _Points(points.rows[some], points.mass[some], points.weights[some])
         smooths = _group_smooths(local_mean, at, groups, weighted, basis, explained)
         numerator += smooths.T @ smooths
     # With few clusters, some draws are the data themselves, up to rounding.
     excess = numerator - (1 - RTOL) * numerator.sum() / denominator.sum() * denominator
     as_large = 0
-    for some in _batches(draws, len(groups)):
+    for some in slices(draws, BATCH_SIZE // len(groups)):
         signs = rng.choice([-1.0, 1.0], (some.stop - some.start, len(groups)))
         as_large += int(np.count_nonzero(np.einsum("ij,ij->i", signs @ excess, signs) >= 0))
     return PolynomialTest(statistic, (as_large + 1) / (draws + 1), degree, draws)
@@ -164,27 +164,19 @@ def _group_smooths(
     """
     sample, window = local_mean.sample, local_mean.window
 
-    def rows_at(rows: Ints) -> Rows:
-        return Rows(sample.points[rows], None if sample.codes is None else sample.codes[rows])
-
     def sums(sources: Sample, values: Floats, size: float) -> Floats:
         atol = local_mean.rtol * at.mass.min() * size
         values = np.ascontiguousarray(values)
         return Sums(sources, window, values, rtol=local_mean.rtol, atol=atol).at(queries)
 
-    queries, smooths = rows_at(at.rows), np.empty((len(at.rows), len(groups)))
+    queries, smooths = sample.rows.take(at.rows), np.empty((len(at.rows), len(groups)))
     for g, rows in enumerate(groups):
-        members = Sample(*rows_at(rows), n_threads=sample.threads or None)
+        members = sample.with_rows(*sample.rows.take(rows))
         smooths[:, g] = sums(members, residuals[rows, None], 1 / len(groups))[:, 0]
-    for terms in _batches(basis.shape[1], sample.n):
+    for terms in slices(basis.shape[1], BATCH_SIZE // sample.n):
         smooths -= sums(sample, basis[:, terms], 1 / math.sqrt(sample.n)) @ explained[:, terms].T
     smooths *= (np.sqrt(at.weights) / at.mass)[:, None]
     return smooths
-
-
-def _batches(n_items: int, width: int) -> Iterator[slice]:
-    step = max(1, BATCH_SIZE // width)
-    return (slice(start, min(start + step, n_items)) for start in range(0, n_items, step))
 
 
 def _null_basis(smoother: Smoother, degree: int, root: Floats) -> Floats:

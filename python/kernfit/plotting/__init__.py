@@ -1,4 +1,4 @@
-"""Plots of fitted models. They need matplotlib: ``pip install "kernfit[plot]"``."""
+"""Plots of fitted models. They need matplotlib, which the `plot` extra installs."""
 
 from kernfit.plotting.density import plot_density
 from kernfit.plotting.regression import plot_partially_linear, plot_regression
