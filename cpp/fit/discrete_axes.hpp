@@ -28,11 +28,11 @@ class DiscreteAxes {
   struct Axis {
     size_t axis, square_term;
     std::span<const double> values;
-    /// The least distance between two values, in bandwidths.
-    double gap;
+    /// Each value's distance from the nearest other in bandwidths, or 0 if that is well in reach.
+    std::vector<double> gaps;
   };
 
-  [[nodiscard]] bool isolate(const Axis& axis, Block& block, size_t lane) const;
+  [[nodiscard]] bool isolate(const Axis& axis, double gap, Block& block, size_t lane) const;
 
   size_t n_basis_;
   double rtol_;
