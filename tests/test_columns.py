@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kernfit import Grid, KernelRegression
+from kernfit import Grid, KernelDensity, KernelRegression, PartiallyLinear
 from kernfit._columns import Layout, read_clusters, read_table
 
 rng = np.random.default_rng(1)
@@ -230,3 +230,27 @@ def test_a_file_read_with_the_wrong_separator_is_refused(mark):
 def test_an_empty_column_is_blamed_and_not_the_rows():
     with pytest.raises(ValueError, match=r"'notes' has 2 missing .* drop or fill the column"):
         read_table({"x": [1, 2], "notes": [np.nan, np.nan]}).require_finite()
+
+
+@pytest.mark.parametrize(
+    ("column", "bandwidth"),
+    [
+        (np.arange(12.0), 2.0),
+        (pd.Series(["a", "b", "c"] * 4), 0.3),
+        (pd.date_range("2024-01-01", periods=12, tz="Asia/Tokyo"), pd.Timedelta(days=2)),
+        (np.arange(12).astype("M8[D]"), np.timedelta64(2, "D")),
+    ],
+)
+def test_a_lone_value_is_one_query_and_gives_one_number(column, bandwidth):
+    y, x = np.random.default_rng(0).normal(size=(2, 12))
+    regression = KernelRegression(bandwidth).fit(column, y)
+    density = KernelDensity(bandwidth).fit(column)
+    partial = PartiallyLinear("z", bandwidth).fit({"x": x, "z": column}, y)
+    for call in (regression.predict, density.pdf, partial.g, lambda at: partial.interval(at).se):
+        assert call(column[4]).shape == ()
+        assert call(column[4]) == pytest.approx(call(column[4:5])[0], rel=1e-9)
+
+
+def test_a_lone_value_is_no_query_in_several_columns():
+    with pytest.raises(ValueError, match=r"X is 0\.5; pass a 1-D array"):
+        KernelDensity(1.0).fit(np.eye(2)).pdf(0.5)

@@ -81,6 +81,15 @@ def test_cdf_at_few_queries_among_many_rows(kernel):
     assert_allclose(KernelDensity(0.8, kernel=kernel).fit(x).cdf(at), expected, 2e-9)
 
 
+@pytest.mark.parametrize("bounds", [None, (-1, 4)])
+def test_cdf_takes_the_infinities(bounds):
+    model = KernelDensity(1.0, bounds=bounds).fit([0, 3])
+    assert_allclose(model.cdf([np.inf, 1.5, -np.inf]), [1, 0.5, 0], rtol=1e-9)
+    assert model.cdf(np.inf) == 1
+    with pytest.raises(ValueError, match="1 missing"):
+        model.cdf([np.inf, np.nan])
+
+
 def test_refusals():
     with pytest.raises(ValueError, match=r"marginal\(column\)"):
         KernelDensity(1.0).fit(np.eye(2)).cdf([[0, 0]])

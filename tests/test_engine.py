@@ -277,6 +277,19 @@ def test_levels_out_of_reach_of_each_other_are_fitted_apart(engine, kernel, h, s
     assert truth.variance_faults(variance, y**2, 1e-9) == []
 
 
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.parametrize("h", [0.05, 0.15, 0.3])
+@pytest.mark.parametrize("leave_out", [False, True])
+def test_values_of_one_column_are_fitted_apart_where_their_own_gaps_allow(
+    engine, kernel, h, leave_out
+):
+    rng = np.random.default_rng(8)
+    x = np.append(rng.choice([0.0, 0.1, 0.2, 1.2, 3.0], 199), 9.0)[:, None]
+    y = np.sin(x) + rng.normal(size=(200, 1))
+    case = Case(x, Own(None, leave_out), y, h, kernel, checked=np.r_[:12, 199])
+    assert TrueFit(case, degree=1).faults(details=True) == []
+
+
 def test_an_outlier_that_the_polynomial_ignores_does_not_widen_the_tolerance(engine):
     # A quadratic passes through the means at three values, so at one of them the others weigh 0.
     x = np.repeat([-2.5, 0.0, 2.5], 6)[:, None]

@@ -31,6 +31,9 @@ HARD_CASES = {
     "columns that are equal but for the lightest points": (105, [63720]),
     "a fit that nearly passes through one heavy point": (106, [58466]),
     "noise only where the weights cancel": (107, [35147]),
+    "too few points for a plane, under stiff weights": (109, [38902, 42490, 78289, 96455]),
+    "tiny values at the very edge of a product kernel": (108, [38119]),
+    "a y of 0 at a tied value, between neighbours that weigh nothing": (109, [81551]),
 }
 
 

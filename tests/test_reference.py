@@ -3,6 +3,7 @@
 import ast
 import itertools
 import math
+import sys
 from fractions import Fraction
 from pathlib import Path
 from types import SimpleNamespace
@@ -31,7 +32,7 @@ def test_imports_only_numpy_and_itself():
             elif isinstance(node, ast.ImportFrom):
                 modules.add(node.module)
     outside = {name.partition(".")[0] for name in modules if "kernfit.reference" not in name}
-    assert outside <= {"numpy", "math", "itertools", "functools", "typing", "collections"}
+    assert outside - sys.stdlib_module_names == {"numpy"}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -191,6 +191,12 @@ void Window::tabulate() {
     weigh_shifted(weights);
   } else {
     simd::loops().weigh(sources_.kernel, dims_, u(0), stride_, size_, stretch, weights);
+    // A product of kernels near their edges can be so small that values times it would underflow.
+    const double largest = size_ == 0 ? 0 : range_of(weights, size_).second;
+    const bool is_tiny =
+        sources_.kernel.variant == Variant::plain && largest > 0 && largest < 1e-30;
+    for (size_t i = 0; is_tiny && i < size_; ++i) weights[i] /= largest;
+    log_scale_ = is_tiny ? std::log(largest) : 0;
   }
 
   size_t kept = 0;

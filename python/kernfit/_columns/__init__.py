@@ -5,7 +5,7 @@ from kernfit._columns.categories import read_declarations
 from kernfit._columns.layout import Layout
 from kernfit._columns.levels import Levels, level_weights
 from kernfit._columns.linear import LinearTerms
-from kernfit._columns.table import Header, Table, read_table
+from kernfit._columns.table import Header, Table, is_lone_value, read_table, result_shape
 from kernfit._columns.vectors import read_clusters, read_one_column, read_targets, read_weights
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "LinearTerms",
     "Table",
     "bandwidth_matrix",
+    "is_lone_value",
     "join_bandwidth",
     "level_weights",
     "read_clusters",
@@ -23,5 +24,6 @@ __all__ = [
     "read_table",
     "read_targets",
     "read_weights",
+    "result_shape",
     "split_bandwidth",
 ]

@@ -68,10 +68,15 @@ class Column(NamedTuple):
             raise ValueError(f"{self.title} holds text, such as {odd!r:.40}; pass numbers")
         return np.array(self.levels, dtype=np.float64).take(self.values)
 
-    def require_finite(self) -> None:
-        """Refuse missing and infinite numbers."""
+    def require_present(self) -> None:
+        """Refuse missing numbers."""
         if self.values.dtype.kind == "f":
             _refuse_rows(np.isnan(self.values), self.title)
+
+    def require_finite(self) -> None:
+        """Refuse missing and infinite numbers."""
+        self.require_present()
+        if self.values.dtype.kind == "f":
             _refuse_rows(np.isinf(self.numbers()), self.title, "infinite")
 
     def coded(self) -> tuple[Ints, tuple[Level, ...]]:

@@ -10,7 +10,7 @@ from kernfit._columns.categories import code_known_rows, code_rows, learn_levels
 from kernfit._columns.clock import Clock
 from kernfit._columns.column import TIME_KINDS, Column, Level, read_column
 from kernfit._columns.levels import MAX_LEVELS, Levels
-from kernfit._columns.table import Header, Label, Table, read_table
+from kernfit._columns.table import Header, Label, Table, read_table, result_shape
 from kernfit._engine import Rows, Sample
 from kernfit._types import Floats, Ints
 from kernfit.grid import Grid
@@ -139,7 +139,7 @@ class Layout(NamedTuple):
             columns = [columns[j] for j in self.categorical]
         else:
             table = self.header.align(X, name)
-            points, shape = self._finite_points(table), (table.n_rows,)
+            points, shape = self._finite_points(table), result_shape(X, table.n_rows)
             columns = [table.column(j) for j in self.categorical]
         if not columns:
             return Rows(points), shape, ()

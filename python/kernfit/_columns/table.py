@@ -1,5 +1,6 @@
 """Any container of rows and columns as a `Table`, and the matching of later tables to the first."""
 
+import datetime as dt
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
@@ -126,8 +127,10 @@ class Header(NamedTuple):
     def align(self, data: Any, name: str = "X") -> Table:
         """`data` with these columns in this order: by name if both have names, else by position.
 
-        A `Grid` gives its nodes.
+        A `Grid` gives its nodes, and a lone value one row of one column.
         """
+        if len(self.labels) == 1 and is_lone_value(data):
+            data = np.ravel(data)
         table = _from_grid(data, name) if isinstance(data, Grid) else read_table(data, name)
         if table.keyed and (table.named or self.named) and table.labels != self.labels:
             place = {label: j for j, label in enumerate(table.labels)}
@@ -147,6 +150,18 @@ class Header(NamedTuple):
                 f"{len(self.labels)} features as input, the columns {_listed(self.labels)}; {fix}"
             )
         return table
+
+
+def is_lone_value(data: Any) -> bool:
+    """Whether `data` is one number, label or time, in no container."""
+    return np.isscalar(data) or isinstance(data, dt.date | dt.time | dt.timedelta)
+
+
+def result_shape(queries: Any, n_rows: int) -> tuple[int, ...]:
+    """The shape of one number for each of the user's queries."""
+    if isinstance(queries, Grid):
+        return queries.shape
+    return () if is_lone_value(queries) else (n_rows,)
 
 
 def read_table(data: Any, name: str = "X") -> Table:

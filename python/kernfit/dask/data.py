@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernfit._checks import as_weights, is_dask
-from kernfit._columns import Layout, read_one_column, read_table, read_targets
+from kernfit._columns import Layout, read_one_column, read_table, read_targets, result_shape
 from kernfit._engine import Rows
 from kernfit._types import Floats, Ints
 from kernfit.dask.partitions import Partitions, Task, as_dask_array, compute, constant, task
@@ -161,7 +161,7 @@ class Asked(NamedTuple):
             rows = Partitions.of(X, name)
             return cls([task(_part, part, **options) for part in rows.parts], rows.lengths, None)
         part = _part(X, layout, lambdas, name, columns)
-        shape = X.shape if isinstance(X, Grid) else (part.size,)
+        shape = result_shape(X, part.size)
         return cls([constant(part)], [part.size], shape, is_grid=isinstance(part.queries, Grid))
 
     @property

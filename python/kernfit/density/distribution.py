@@ -77,6 +77,10 @@ class Distribution:
 
     def cdf(self, at: Floats) -> Floats:
         """The probability of a value of at most each of `at`, (m,)."""
+        if not (is_finite := np.isfinite(at)).all():
+            ends = (at > 0).astype(np.float64)
+            ends[is_finite] = self.cdf(at[is_finite])
+            return ends
         at = np.clip(at, self._low, self._high)
         result = self._unbounded(at, 0.0)
         if math.isfinite(self._low) or math.isfinite(self._high):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import DensityMixin, clone
 
 from kernfit._checks import as_floats, as_integer
-from kernfit._columns import Table, read_table
+from kernfit._columns import Table, read_table, result_shape
 from kernfit._types import Floats
 from kernfit.bandwidth import Neighbors, Selection, select_density
 from kernfit.density.bounds import read_bounds, require_inside, user_bounds
@@ -168,12 +168,17 @@ class KernelDensity(DensityMixin, KernelEstimator[DensityState]):  # type: ignor
         return self._fitted().density.leave_one_out()
 
     def cdf(self, X: Any) -> Floats:
-        """The distribution function of one continuous column, at X or on a `Grid`."""
+        """The distribution function of one continuous column, at X or on a `Grid`.
+
+        X may hold infinities.
+        """
         state = self._fitted()
         distribution = state.distribution
-        queries, shape = state.design.layout.queries(X)
-        at = queries.axes[0] if isinstance(queries, Grid) else queries.points[:, 0]
-        return distribution.cdf(at).reshape(shape)
+        layout = state.design.layout
+        column = layout.header.align(X).column(0)
+        column.require_present()
+        at = layout.whiten(layout.coordinates(0, column)[:, None])[:, 0]
+        return distribution.cdf(at).reshape(result_shape(X, len(at)))
 
     def ppf(self, p: Any) -> NDArray[Any]:
         """The quantiles of one continuous column: the least values where `cdf` reaches p.

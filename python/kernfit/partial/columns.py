@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from kernfit._columns import Header, LinearTerms, Table, read_table
+from kernfit._columns import Header, LinearTerms, Table, is_lone_value, read_table
 from kernfit._types import Floats
 from kernfit.grid import Grid
 
@@ -60,9 +60,9 @@ class Roles(NamedTuple):
         """The regressors' matrix, from a table of X's columns in their order at fit."""
         return self.terms.matrix(table.select(self.linear))
 
-    def z(self, Z: Any) -> Table | Grid:
+    def z(self, Z: Any) -> Any:
         """z's columns, from themselves or from a whole X."""
-        if isinstance(Z, Grid):
+        if isinstance(Z, Grid) or is_lone_value(Z):
             return Z
         table = read_table(Z, "Z")
         names = [self.header.labels[j] for j in self.smooth]

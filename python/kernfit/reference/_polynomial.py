@@ -1,7 +1,8 @@
 """One weighted polynomial fit, by Gram-Schmidt on the window's own points."""
 
+from decimal import Decimal, localcontext
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from kernfit.reference._arrays import Array, Wide
 
 # A term is dependent when less than this share of its norm is left by the terms before it.
 RANK_TOLERANCE = 1e-7
-# The error of a term's overlap with each polynomial, relative to the term's norm.
-OVERLAP_ROUNDING = 8 * np.finfo(Wide).eps
+# A term's overlap with each polynomial is good to one part in this many of the term's norm.
+PRECISION = int(1 / (8 * np.finfo(Wide).eps))
+# Enough for weights that span the range of doubles.
+DIGITS = 700
 
 
 class Solution(NamedTuple):
@@ -20,7 +23,7 @@ class Solution(NamedTuple):
     """The highest degree, up to the one asked for, that identifies the value."""
     maps: Array
     """(1 + d, n): the weights on y of the value and of each slope; NaN if not identified."""
-    leverage: float
+    leverage: Any
     """The value's weight on a point of weight 1 at the query."""
     sizes: Array
     """(1 + d, n): a bound on the terms that add up to each entry of `maps`, before they cancel."""
@@ -30,8 +33,23 @@ def solve(
     points: Array, weights: Array, query: Array, degree: int, tolerance: float = RANK_TOLERANCE
 ) -> Solution:
     """Fit a polynomial to `points`, (n, d), under positive weights, and read it at `query`."""
+    solution, in_doubt = _solve(points.astype(Wide), weights, query, degree, tolerance)
+    if not in_doubt:
+        return solution
+    exact = np.frompyfunc(_as_decimal, 1, 1)
+    rounded = np.frompyfunc(lambda x: Wide(f"{x:.25e}"), 1, 1)
+    with localcontext(prec=DIGITS):
+        solution, _ = _solve(exact(points), exact(weights), exact(query), degree, exact(tolerance))
+    maps, leverage, sizes = (np.asarray(rounded(part), dtype=Wide) for part in solution[1:])
+    return Solution(solution.degree, maps, leverage[()], sizes)
+
+
+def _solve(
+    points: Array, weights: Array, query: Array, degree: int, tolerance: Any
+) -> tuple[Solution, bool]:
+    """In the arguments' own arithmetic; and whether `Wide` could not tell what is identified."""
     shares = weights / weights.sum()
-    origin = points[weights.argmax()].astype(Wide)
+    origin = points[weights.argmax()]
     mean = shares @ (points - origin)
     centred, target = points - origin - mean, query - origin - mean
     spread = np.sqrt(shares @ centred**2)
@@ -41,11 +59,11 @@ def solve(
     # An orthonormal polynomial is kept as its values at the points, and its readings at the query:
     # its value there, then its slopes.
     d = points.shape[1]
-    basis = np.ones((1, len(points)), dtype=Wide)
-    readings = np.eye(1, 1 + d, dtype=Wide)
+    basis = shares[None] ** 0
+    readings = np.eye(1, 1 + d, dtype=int) * basis[:, :1]
     reading_sizes = readings
-    identified = np.ones(1 + d, dtype=bool)
-    maps = np.full((1 + d, len(points)), np.nan, dtype=Wide)
+    identified, in_doubt = np.ones(1 + d, dtype=bool), False
+    maps = np.full((1 + d, len(points)), np.nan, dtype=points.dtype)
     maps[0] = shares
     solution = Solution(0, maps, 1 / weights.sum(), maps)
 
@@ -69,21 +87,28 @@ def solve(
                 readings = np.vstack([readings, reading / norm])
                 reading_sizes = np.vstack([reading_sizes, (size + inherited) / norm])
             else:
-                rounding = OVERLAP_ROUNDING * own_norm * np.abs(readings).sum(axis=0)
-                identified &= np.abs(reading) <= tolerance * size + rounding
+                misses = identified & ~(np.abs(reading) <= tolerance * size)
+                rounding = own_norm * np.abs(readings).sum(axis=0) / PRECISION
+                in_doubt |= (misses & (np.abs(reading) <= tolerance * size + rounding)).any()
+                identified &= ~misses
         if not identified[0]:
             break
         factors = shares / np.append(1, unit)[:, None]
         maps = np.where(identified[:, None], readings.T @ basis * factors, np.nan)
         sizes = np.sqrt(np.outer((reading_sizes**2).sum(axis=0), (basis**2).sum(axis=0))) * factors
         solution = Solution(order, maps, (readings[:, 0] ** 2).sum() / weights.sum(), sizes)
-    return solution
+    return solution, in_doubt
 
 
 def _monomial_reading(at: Array, axes: tuple[int, ...]) -> Array:
     """The value and the gradient of the product of those coordinates."""
-    reading = np.zeros(1 + len(at), dtype=Wide)
+    reading = np.zeros(1 + len(at), dtype=at.dtype)
     reading[0] = at[list(axes)].prod()
     for place, axis in enumerate(axes):
         reading[1 + axis] += at[list(axes[:place] + axes[place + 1 :])].prod()
     return reading
+
+
+def _as_decimal(number: Any) -> Decimal:
+    numerator, denominator = number.as_integer_ratio()
+    return Decimal(numerator) / Decimal(denominator)
