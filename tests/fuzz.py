@@ -152,6 +152,25 @@ def draw_case(rng, engine, *, plain=False):
     return Case(points, queries, values, h, kernel, product, draw_weights(rng, n), **options)
 
 
+def draw_discrete_case(rng, engine, *, plain=False):
+    """Columns of a few values, spaced so that some are barely within reach of others."""
+    d, n = pick(rng, 1, 2, 2, 3), pick(rng, 17, 65, 130, 300)
+    kernel = pick(rng, *["gaussian"] * 4, "epanechnikov", "exponential", "tricube", "uniform")
+    points, h = rng.normal(size=(n, d)), np.full(d, pick(rng, 0.5, 1.0, 3.0))
+    discrete = rng.permutation(d)[: pick(rng, 1, 1, 2)]
+    for j in discrete:
+        gaps = rng.uniform(*pick(rng, (1, 8), (4, 7.5), (2, 4)), rng.integers(2, 7))
+        points[:, j] = rng.choice(np.cumsum(gaps), n, p=rng.dirichlet(np.full(len(gaps), 2)))
+        h[j] = {"gaussian": 1, "exponential": 0.3}.get(kernel, 5)
+    values = draw_values(rng, points, pick(rng, 1, 2))
+    values[points[:, discrete[0]] == points[0, discrete[0]]] *= pick(rng, 1, 1, 1, 0, 1e-6, 1e6)
+    at = points[rng.integers(n, size=20)]
+    at += pick(rng, 0, 0.3) * rng.normal(size=at.shape) * ~np.isin(np.arange(d), discrete)
+    queries = pick(rng, Rows(at), Rows(at), Own(), Own(None, True))
+    product, weights = rng.random() < 0.4, draw_weights(rng, n)
+    return Case(points, queries, values, h, kernel, product, weights, checked=np.arange(8))
+
+
 def draw_neighbors(rng, case):
     counted = case.n if case.weights is None else np.count_nonzero(case.weights)
     if counted < 2 or rng.random() > 0.1:
@@ -179,8 +198,8 @@ def with_suspects(case, engine, run):
     return replace(case, checked=np.union1d(case.checked[::2], np.argsort(gaps)[-3:]))
 
 
-def try_sums(rng, engine, rtol, threads):
-    case = draw_neighbors(rng, draw_case(rng, engine))
+def try_sums(rng, draw, engine, rtol, threads):
+    case = draw_neighbors(rng, draw(rng, engine))
     task = pick(rng, "plain", "plain", "log", "moments", "moments", "slope", "tail")
     if task in ("plain", "log") and case.neighbors is None and rng.random() < 0.15:
         case = replace(case, stretch=10 ** rng.uniform(-1, 1, case.n))
@@ -197,8 +216,8 @@ def try_sums(rng, engine, rtol, threads):
     return case, options, TrueSums(case, **options).faults(rtol, threads)
 
 
-def try_fit(rng, engine, rtol, threads):
-    case = draw_neighbors(rng, draw_case(rng, engine))
+def try_fit(rng, draw, engine, rtol, threads):
+    case = draw_neighbors(rng, draw(rng, engine))
     options = draw_smoother(rng, case.d)
     case = with_suspects(
         case, engine, lambda: case.local_fit(rtol=rtol, **options).at(case.queries).value
@@ -218,8 +237,8 @@ def try_fit(rng, engine, rtol, threads):
     return case, (task, options), faults
 
 
-def try_public_sums(rng, engine, rtol, threads):
-    case = replace(draw_case(rng, engine, plain=True), weights=None)
+def try_public_sums(rng, draw, engine, rtol, threads):
+    case = replace(draw(rng, engine, plain=True), weights=None)
     own = isinstance(case.queries, Own)
     queries = None if own else getattr(case.queries, "points", case.queries)
     atol = pick(rng, 0.0, 0.0, 1e-6 * np.abs(case.values).mean())
@@ -243,8 +262,8 @@ def no_points_faults(case, options):
     return compare("sum", got, reference.kernel_sums(*arguments, **options), 0.0, range(3))
 
 
-def try_partial_out(rng, engine, rtol, threads):
-    case = draw_case(rng, engine, plain=True)
+def try_partial_out(rng, draw, engine, rtol, threads):
+    case = draw(rng, engine, plain=True)
     checked = np.sort(rng.permutation(case.n)[:6])
     case = replace(case, queries=Own(None, rng.random() < 0.5), checked=checked)
     options = draw_smoother(rng, case.d)
@@ -268,7 +287,7 @@ def try_partial_out(rng, engine, rtol, threads):
     return case, ("partial_out", options), faults
 
 
-def run_case(seed, index):
+def run_case(seed, index, discrete=False):
     """A line that describes the case's first fault, or None."""
     rng = np.random.default_rng([seed, index])
     engine, threads = pick(rng, "", *_core.ENGINES), pick(rng, 1, 1, 2, 3)
@@ -276,12 +295,14 @@ def run_case(seed, index):
     instruction_set = instruction_sets[int(rng.random() * len(instruction_sets))]
     rtol = pick(rng, 1e-3, 1e-6, 1e-9, 1e-9, 1e-9, 1e-12)
     attempt = pick(rng, *[try_sums] * 3, *[try_fit] * 5, try_public_sums, try_partial_out)
-    setting = f"python tests/fuzz.py --seed {seed} --start {index} --cases 1  # "
+    setting = f"python tests/fuzz.py --seed {seed} --start {index} --cases 1"
+    setting += " --discrete" * discrete + "  # "
+    draw = draw_discrete_case if discrete else draw_case
     setting += f"{engine or 'planned'}, {instruction_set}, {rtol=}"
     with forced(engine, instruction_set), warnings.catch_warnings():
         warnings.simplefilter("error")
         try:
-            case, task, faults = attempt(rng, engine, rtol, threads)
+            case, task, faults = attempt(rng, draw, engine, rtol, threads)
         except Exception as error:
             return f"{setting}, {attempt.__name__}: {error!r}"
     if not faults:
@@ -306,13 +327,14 @@ def main():
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--start", type=int, default=0, help="the first case's number")
+    parser.add_argument("--discrete", action="store_true", help="draw columns of few values")
     parser.add_argument("--trace", action="store_true", help="number each case, to find a crash")
     arguments = parser.parse_args()
     findings = 0
     for index in range(arguments.start, arguments.start + arguments.cases):
         if arguments.trace:
             print(index, file=sys.stderr, flush=True)
-        if finding := run_case(arguments.seed, index):
+        if finding := run_case(arguments.seed, index, arguments.discrete):
             findings += 1
             print(finding, flush=True)
     print(f"{findings} findings in {arguments.cases} cases")

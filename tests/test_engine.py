@@ -262,6 +262,32 @@ def test_a_dummy_column_needs_none_of_its_higher_powers(engine, degree):
     assert (np.abs(got.value[:, 0] - smoother @ y) <= 1e-8 * (np.abs(smoother) @ np.abs(y))).all()
 
 
+@pytest.mark.parametrize("degree", [2, 3])
+@pytest.mark.parametrize("dummy", [0, 1])
+def test_a_dummy_column_leaves_the_slope_along_another_identified(degree, dummy):
+    rng = np.random.default_rng(6)
+    x, d = rng.normal(size=200), rng.integers(2, size=200)
+    points, y = np.column_stack([x, d] if dummy else [d, x]), (x**2 + 3 * x * d)[:, None]
+    fit = LocalFit(Sample(points), Window(np.full(2, 0.5)), y, degree=degree)
+    got = fit.at(Rows(points[:30]), slopes=True).slope
+    expected = reference.local_fit(points, points[:30], bandwidth=0.5, degree=degree)
+    for slopes in (got, (expected.slope_weights @ y).astype(float)):
+        np.testing.assert_allclose(slopes[:, 1 - dummy, 0], (2 * x + 3 * d)[:30], atol=1e-7)
+        assert np.isnan(slopes[:, dummy]).all()
+
+
+@pytest.mark.parametrize("h", np.arange(0.26, 0.5, 0.03).round(2))
+def test_years_of_schooling_with_a_gap_before_the_last(engine, h):
+    rng = np.random.default_rng(9)
+    x = np.column_stack([rng.uniform(0, 40, 400), rng.choice([12, 13, 14, 16], 400)])
+    y = np.sin(x[:, :1] / 9) + x[:, 1:] / 9 + rng.normal(size=(400, 1))
+    case = Case(x, Rows(x[:8]), y, [5.0, h])
+    truth = TrueFit(case, degree=2)
+    assert truth.faults(details=True) == []
+    variance = case.local_fit(degree=2).variance(case.queries, y**2)
+    assert truth.variance_faults(variance, y**2, 1e-9) == []
+
+
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
 @pytest.mark.parametrize("h", [0.03, 0.1, 0.14, 0.16, 0.2])
 @pytest.mark.parametrize("spike", [1.0, 1e12])

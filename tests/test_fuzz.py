@@ -9,8 +9,10 @@ from kernfit._engine import Rows
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_fuzzer_finds_nothing(seed):
-    assert [finding for index in range(60) if (finding := fuzz.run_case(seed, index))] == []
+@pytest.mark.parametrize("discrete", [False, True])
+def test_the_fuzzer_finds_nothing(seed, discrete):
+    findings = (fuzz.run_case(seed, index, discrete) for index in range(60))
+    assert list(filter(None, findings)) == []
 
 
 # Cases, by seed and number, that are rare enough for a short run to miss.

@@ -4,11 +4,12 @@
 
 namespace kernfit {
 
-/// Keeps the normal equations regular along columns that have few values, such as dummies.
+/// Keeps the normal equations regular along columns that have few values, such as dummies or years
+/// of schooling.
 ///
-/// At a query that has one of a column's k values, its k-th power is a combination of the lower
-/// ones; and if the other values are out of reach, so is every power. Leaving such terms out
-/// changes no fitted value, while keeping them would send every query to the direct fit.
+/// Take a query at one of a column's values. Over its k nearest values, the column's k-th power is
+/// a combination of the lower ones. If the other values are out of reach, leaving such terms out
+/// changes no fitted value, while keeping them would send the query to the direct fit.
 class DiscreteAxes {
  public:
   /// The most that the other values may weigh in a window, over rtol, to count as out of reach.
@@ -20,19 +21,32 @@ class DiscreteAxes {
   /// Whether some column's values are far enough apart to be out of each other's reach.
   [[nodiscard]] bool may_isolate() const { return !largest_.empty(); }
 
-  /// Writes [basis][lane]: 0 for a term to leave out, else 1. What values out of reach could have
-  /// brought is added to the block's errors.
-  void mark_needed(const Queries& queries, Block& block, double* needed) const;
+  /// Writes [basis][lane]: 0 for a term to leave out, `faint` for one that only distant values
+  /// support, and otherwise 1. What values out of reach could have brought is added to the block's
+  /// errors.
+  void mark_needed(const Queries& queries, Block& block, double faint, double* needed) const;
 
  private:
+  /// A value's `count` nearest, itself included, where all others are distant.
+  struct Near {
+    size_t count;
+    /// The square of the monic polynomial that is 0 at those, by powers of u.
+    std::vector<double> square;
+    /// Per unit of its sum, the most that the others can weigh, and add to a moment that stays.
+    double weight, moment;
+  };
   struct Axis {
-    size_t axis, square_term;
-    std::span<const double> values;
-    /// Each value's distance from the nearest other in bandwidths, or 0 if that is well in reach.
-    std::vector<double> gaps;
+    size_t axis, n_values;
+    /// The term of each power.
+    std::vector<size_t> terms;
+    /// The values that have terms to spare.
+    std::vector<double> values;
+    std::vector<std::vector<Near>> near;
   };
 
-  [[nodiscard]] bool isolate(const Axis& axis, double gap, Block& block, size_t lane) const;
+  static std::vector<Near> find_near(std::vector<double> offsets, size_t degree,
+                                     double reach_squared);
+  [[nodiscard]] bool isolate(const Axis& axis, const Near& near, Block& block, size_t lane) const;
 
   size_t n_basis_;
   double rtol_;

@@ -19,6 +19,7 @@ constexpr double kTinyUnit = 1e9;
 /// A fit's bound is linear in the moments' errors, which holds while they are small beside a pivot.
 constexpr double kPivotOverError = 1e3;
 /// The equivalent kernel's coefficients, which a variance needs, are only as good as that ratio.
+/// Those of terms that only distant values support hardly count, and are spared this.
 constexpr double kPivotOverErrorForKernel = 3e5;
 
 /// A polynomial may give an outlier no weight although the kernel does, so outliers must not widen
@@ -111,41 +112,42 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
     solved.outcome.fill(options_.trim ? kTrimmed : kEmpty);
     return solved;
   }
+  const double pivot_over_error = targets.with_kernel ? kPivotOverErrorForKernel : kPivotOverError;
   // The slope along a discrete column may not be identified, which the direct fit has to say.
   if (prepared.discrete.empty() || targets.first + targets.count > 1) {
     needed = nullptr;
   } else {
-    prepared.discrete.mark_needed(queries, block, needed);
+    prepared.discrete.mark_needed(queries, block, kPivotOverError / pivot_over_error, needed);
   }
   const double trim =
       !options_.trim ? -kInfinity : (*options_.trim > 0 ? *options_.trim * per_constant : 0);
   const double least = kAboveUnderflow * block.underflow[0];
-  const bool is_sure = simd::loops().solve(
-      {.lanes = block.count,
-       .stride = stride,
-       .columns = block.columns,
-       .n_basis = n_basis_,
-       .first_rest_row = terms.first_row(1),
-       .n_rest_terms = terms.size(1),
-       .products = prepared.products.data(),
-       .needed = needed,
-       .moments = block.moments.data(),
-       .error = block.error.data(),
-       .floor = block.floor.data(),
-       .growth = block.growth.data(),
-       .y_floor = options_.y_floor.data(),
-       .y_cap = prepared.y_cap.data(),
-       .heaviest = prepared.heaviest,
-       .ridge = options_.ridge > 0 ? options_.ridge * per_constant : 0,
-       .rtol = options_.rtol,
-       .pivot_over_error = targets.with_kernel ? kPivotOverErrorForKernel : kPivotOverError,
-       .least_mass = std::max(trim, least),
-       .first_target = targets.first,
-       .n_targets = targets.count,
-       .coefficients = coefficients,
-       .equivalent = equivalent,
-       .doubt = doubt,
-       .scratch = doubt + stride});
+  const bool is_sure =
+      simd::loops().solve({.lanes = block.count,
+                           .stride = stride,
+                           .columns = block.columns,
+                           .n_basis = n_basis_,
+                           .first_rest_row = terms.first_row(1),
+                           .n_rest_terms = terms.size(1),
+                           .products = prepared.products.data(),
+                           .needed = needed,
+                           .moments = block.moments.data(),
+                           .error = block.error.data(),
+                           .floor = block.floor.data(),
+                           .growth = block.growth.data(),
+                           .y_floor = options_.y_floor.data(),
+                           .y_cap = prepared.y_cap.data(),
+                           .heaviest = prepared.heaviest,
+                           .ridge = options_.ridge > 0 ? options_.ridge * per_constant : 0,
+                           .rtol = options_.rtol,
+                           .pivot_over_error = pivot_over_error,
+                           .least_mass = std::max(trim, least),
+                           .first_target = targets.first,
+                           .n_targets = targets.count,
+                           .coefficients = coefficients,
+                           .equivalent = equivalent,
+                           .doubt = doubt,
+                           .scratch = doubt + stride});
 
   // The direct sum scales its weights, so far from the data it sees values that underflow here.
   for (size_t c = 1; block.underflow[0] > 0 && c < block.columns; ++c) {

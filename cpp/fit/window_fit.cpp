@@ -106,7 +106,9 @@ bool WindowFit::at_query(size_t target, std::vector<double>& out) {
   }
   uncancelled_.resize(count);
   for (size_t k = 0; k < count; ++k) {
-    double size = std::abs(out[k]) + (target == 0 ? orthogonal_.length(k) / std::sqrt(mass_) : 0);
+    // A term's typical size stands in where its reading is 0; for a slope, over the window's range.
+    double size = std::abs(out[k]) + orthogonal_.length(k) / std::sqrt(mass_) *
+                                         (target == 0 ? 1 : scales_[target - 1]);
     double uncancelled = std::abs(out[k]);
     for (size_t j = 0; j < k; ++j) {
       out[k] -= orthogonal_.part(j, k) * out[j];

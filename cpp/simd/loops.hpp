@@ -146,7 +146,7 @@ struct Solve {
   size_t lanes, stride, columns, n_basis;
   size_t first_rest_row, n_rest_terms;
   const size_t* products;  ///< [a][b]: the term of basis a times basis b
-  const double* needed;    ///< [basis]: 0 for a term to leave out, else 1; null for all
+  const double* needed;    ///< [basis]: 0 to leave a term out, else scales its least pivot; or null
   const double* moments;
   const double* error;
   const double* floor;

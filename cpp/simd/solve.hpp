@@ -82,8 +82,8 @@ class Equations {
       }
       const double growth =
           a == 0 ? 1 : task_.pivot_over_error * task_.growth[task_.products[a * size_ + a]];
-      const Lanes least = fma(at(task_.error, 0), growth, abs(diagonal) * kLeastPivot);
       const Lanes needed = task_.needed == nullptr ? Lanes::all(1) : at(task_.needed, a);
+      const Lanes least = fma(at(task_.error, 0) * needed, growth, abs(diagonal) * kLeastPivot);
       doubt_ = doubt_ + (needed - if_above(pivot, least, needed));
       if_above(needed, 0.0, Lanes::all(1) / pivot).store(inverse_pivot(a));
     }

@@ -55,6 +55,8 @@ def _solve(
     spread = np.sqrt(shares @ centred**2)
     unit = np.where(spread > 0, spread, np.where(target != 0, np.abs(target), 1))
     centred, target = centred / unit, target / unit
+    ranges = centred.max(axis=0) - centred.min(axis=0)
+    per_range = np.append(1, 1 / np.where(spread > 0, ranges, unit / unit))
 
     # An orthonormal polynomial is kept as its values at the points, and its readings at the query:
     # its value there, then its slopes.
@@ -72,8 +74,7 @@ def _solve(
             term = centred[:, axes].prod(axis=1)
             reading = _monomial_reading(target, axes)
             own_norm = np.sqrt(shares @ term**2)
-            size = np.abs(reading)
-            size[0] += own_norm
+            size = np.abs(reading) + own_norm * per_range
             inherited = own_norm + np.abs(basis @ (shares * term)) @ reading_sizes
             # Weights can span hundreds of decades, and each pass removes only so many digits.
             for _ in range(3):
