@@ -127,7 +127,10 @@ def _by_columns(
 def _by_weights(
     smoother: Smoother, queries: Rows, groups: Groups, terms: Floats
 ) -> tuple[Floats, Floats]:
-    m, n = len(queries.points), len(terms)
+    # Queries are often the data's own rows, which repeat within clusters.
+    keys = queries.points if queries.codes is None else np.hstack([queries.points, queries.codes])
+    _, firsts, place = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    queries, m, n = queries.take(firsts), len(firsts), len(terms)
     starts = np.arange(n + 1)
     *scores, ones = (csr_array((t, groups.codes, starts), (n, groups.total)) for t in terms.T)
     squares, powers = np.empty((m, 1, len(scores))), np.empty((3, m))
@@ -141,4 +144,4 @@ def _by_weights(
         for power in powers:
             power[part] = shares.sum(axis=1)
             shares.data **= 2
-    return squares, powers
+    return squares[place.ravel()], powers[:, place.ravel()]
