@@ -27,9 +27,10 @@ nav:
       - evidence.md
       - evidence-partially-linear.md
       - dimension.md
-  - Reference:
+  - api.md
+  - Working on kernfit:
       - architecture.md
-      - api.md
+      - development.md
 
 validation:
   omitted_files: warn
