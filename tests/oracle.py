@@ -394,7 +394,8 @@ class TrueFit:
             weights = fit.weights if slope is None else fit.slope_weights[:, slope]
             return np.where((fit.degree < 0)[:, None], np.nan, weights**2 @ noise)
 
-        allowed = SMALL_MULTIPLE * 1e-6 * read(self.fit) + UNDERFLOW * noise.max()
+        unit = 1 if slope is None else np.longdouble(self.case.bandwidth[slope])
+        allowed = SMALL_MULTIPLE * 1e-6 * read(self.fit) + UNDERFLOW * noise.max() / unit**2
         allowed += self._noise[:, 0 if slope is None else 1 + slope] ** 2 @ noise
         got = got if slope is None else self._without_lost_slopes(got, read(self.fit))
         return self._compare("variance", got, read, allowed, rtol)

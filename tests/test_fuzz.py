@@ -36,13 +36,20 @@ HARD_CASES = {
     "too few points for a plane, under stiff weights": (109, [38902, 42490, 78289, 96455]),
     "tiny values at the very edge of a product kernel": (108, [38119]),
     "a y of 0 at a tied value, between neighbours that weigh nothing": (109, [81551]),
+    "an outlier whose weight cancels but for faint points": (110, [15967]),
+    "a constant column among stiff weights": (110, [25630]),
+}
+HARD_DISCRETE_CASES = {
+    "an outlier whose weight cancels but for faint values": (111, [27924, 38298]),
+    "a heavy weight far out, in high moments": (111, [30220]),
 }
 
 
-@pytest.mark.parametrize("kind", HARD_CASES)
+@pytest.mark.parametrize("kind", HARD_CASES | HARD_DISCRETE_CASES)
 def test_hard_cases_meet_the_contract(kind):
-    seed, indices = HARD_CASES[kind]
-    assert [finding for index in indices if (finding := fuzz.run_case(seed, index))] == []
+    seed, indices = (HARD_CASES | HARD_DISCRETE_CASES)[kind]
+    findings = (fuzz.run_case(seed, index, kind in HARD_DISCRETE_CASES) for index in indices)
+    assert list(filter(None, findings)) == []
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])

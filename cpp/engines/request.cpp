@@ -45,7 +45,7 @@ void Sources::load(const Row* rows, size_t first, size_t count, double* out, siz
 }
 
 simd::Values Sources::view(const Row* rows, size_t first, size_t count, double* space) const {
-  const bool is_in_place = weights == nullptr && n_values <= (rows == nullptr ? 1 : 0);
+  const bool is_in_place = weights == nullptr && n_values <= (rows == nullptr ? 1U : 0U);
   if (!is_in_place) load(rows, first, count, space, simd::kStage);
   return {.rows = is_in_place ? values + first * n_values : space,
           .columns = columns(),

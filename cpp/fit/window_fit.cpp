@@ -12,6 +12,9 @@ constexpr double kRankThreshold = 1e-7;
 constexpr double kLeastTwin = 1e-6;
 /// Lighter points count as 0, before their weights lose digits.
 constexpr double kLeastWeight = 1e-300;
+/// A fit that keeps less than this share of its values' size looks further, but not past roundings.
+constexpr double kCancelled = 0.1;
+constexpr double kLeastTolerance = 1e-16;
 
 /// No step leaves the range of doubles unless the result does.
 double product(std::initializer_list<double> factors) {
@@ -40,9 +43,19 @@ bool WindowFit::fit(Window& window, Row query) {
   window_ = &window;
   window.open(query, rtol_ / (full_degree_ > 0 ? 1e4 : 1e2));
   if (window.size() == 0) return false;
+  factor_within(rtol_);
+  // Where the weights of large values cancel, fainter points can change what is left.
+  const double share = full_degree_ > 0 ? uncancelled_share() : 1;
+  const double tolerance = std::max(rtol_ * share, kLeastTolerance);
+  if (share < kCancelled && window.deepen(tolerance / amplification())) factor_within(tolerance);
+  return true;
+}
+
+void WindowFit::factor_within(double tolerance) {
+  Window& window = *window_;
   do {
     factor();
-  } while (full_degree_ > 0 && window.deepen(rtol_ / amplification()));
+  } while (full_degree_ > 0 && window.deepen(tolerance / amplification()));
 
   twin_ = size_;
   for (size_t i = 0; i < size_; ++i) {
@@ -53,7 +66,20 @@ bool WindowFit::fit(Window& window, Row query) {
   }
   for (degree_ = full_degree_; !at_query(0, at_value_);) --degree_;
   shrink_ = ridge_ == 0 ? 1 : 1 / (1 + std::exp(std::log(ridge_) - log_mass_));
-  return true;
+}
+
+double WindowFit::uncancelled_share() {
+  const double* in_fit = weigh(at_value_, mass_);
+  double least = 1;
+  for (size_t c = 1; c < window_->sources().columns(); ++c) {
+    const auto size = [&](size_t i) {
+      return std::abs(window_->values(c)[i] / window_->values(0)[i]);
+    };
+    const double fitted = sum_of(size_, [&](size_t i) { return std::abs(in_fit[i]) * size(i); });
+    const double plain = sum_of(size_, [&](size_t i) { return weights_[i] * size(i); });
+    if (fitted < least * plain) least = fitted / plain;
+  }
+  return least;
 }
 
 void WindowFit::factor() {

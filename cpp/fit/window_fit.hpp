@@ -33,7 +33,11 @@ class WindowFit {
   double sensitivity(size_t axis);
 
  private:
+  /// Factors, deepens the window until what is left is within `tolerance`, and reads the query.
+  void factor_within(double tolerance);
   void factor();
+  /// Over the columns of y, the least ratio of sum |l y| to the window's mean |y|, up to 1.
+  double uncancelled_share();
   /// Writes the orthonormal polynomials' values (target 0) or slopes at the query.
   bool at_query(size_t target, std::vector<double>& out);
   [[nodiscard]] double amplification() const;
@@ -45,7 +49,7 @@ class WindowFit {
   size_t dims_, full_degree_, degree_ = 0;
   double ridge_, rtol_;
   Terms basis_;
-  const Window* window_ = nullptr;
+  Window* window_ = nullptr;
   size_t size_ = 0, anchor_ = 0, twin_ = 0;
   double mass_ = 0, log_mass_ = 0, shrink_ = 1, mean_ = 0, y_unit_ = 1;
   Orthogonal orthogonal_;

@@ -56,7 +56,7 @@ def _solve(
     unit = np.where(spread > 0, spread, np.where(target != 0, np.abs(target), 1))
     centred, target = centred / unit, target / unit
     ranges = centred.max(axis=0) - centred.min(axis=0)
-    per_range = np.append(1, 1 / np.where(spread > 0, ranges, unit / unit))
+    per_range = shares.sum() / np.append(1, np.where(spread > 0, ranges, 1))
 
     # An orthonormal polynomial is kept as its values at the points, and its readings at the query:
     # its value there, then its slopes.
