@@ -38,10 +38,12 @@ HARD_CASES = {
     "a y of 0 at a tied value, between neighbours that weigh nothing": (109, [81551]),
     "an outlier whose weight cancels but for faint points": (110, [15967]),
     "a constant column among stiff weights": (110, [25630]),
+    "nearly dependent terms at the least rtol": (110, [701, 45374]),
 }
 HARD_DISCRETE_CASES = {
     "an outlier whose weight cancels but for faint values": (111, [27924, 38298]),
     "a heavy weight far out, in high moments": (111, [30220]),
+    "terms that only faint values keep independent": (111, [76, 3277, 5455, 35970, 38150]),
 }
 
 

@@ -118,7 +118,21 @@ void WindowFit::factor() {
     const double* z = &z_[basis_.axes()[term] * size];
     for (size_t i = 0; i < size; ++i) matrix_[term * size + i] = parent[i] * z[i];
   }
-  orthogonal_.factor(matrix_.data(), weights_, basis_.size(), kRankThreshold);
+  orthogonal_.factor(
+      matrix_.data(), weights_, basis_.size(), kRankThreshold,
+      [this](std::span<const double> multiples, double* out) { write_residual(multiples, out); });
+}
+
+void WindowFit::write_residual(std::span<const double> multiples, double* out) const {
+  std::vector<long double> terms(multiples.size() + 1, 1);
+  for (size_t i = 0; i < size_; ++i) {
+    long double sum = 0;
+    for (size_t k = 1; k < terms.size(); ++k) {
+      sum += multiples[k - 1] * terms[k - 1];
+      terms[k] = terms[basis_.parents()[k]] * z_[basis_.axes()[k] * size_ + i];
+    }
+    out[i] = weights_[i] > 0 ? static_cast<double>(terms.back() - sum) : 0;
+  }
 }
 
 bool WindowFit::at_query(size_t target, std::vector<double>& out) {

@@ -36,6 +36,8 @@ class WindowFit {
   /// Factors, deepens the window until what is left is within `tolerance`, and reads the query.
   void factor_within(double tolerance);
   void factor();
+  /// See Orthogonal::Residual.
+  void write_residual(std::span<const double> multiples, double* out) const;
   /// Over the columns of y, the least ratio of sum |l y| to the window's mean |y|, up to 1.
   double uncancelled_share();
   /// Writes the orthonormal polynomials' values (target 0) or slopes at the query.

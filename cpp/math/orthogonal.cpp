@@ -3,9 +3,17 @@
 #include <cmath>
 
 namespace kernfit {
+namespace {
+
+/// The roundings in what is left of a column reach a fit over the square of its share.
+constexpr double kNearlyDependent = 1e-2;
+/// Past this, cancellation among the multiples would use up the extra precision.
+constexpr double kMostMultiples = 1e3;
+
+}  // namespace
 
 void Orthogonal::factor(double* columns, std::span<const double> weights, size_t count,
-                        double threshold) {
+                        double threshold, const Residual& exactly) {
   const size_t rows = rows_ = weights.size();
   columns_ = columns;
   weighted_.resize(count * rows);
@@ -23,10 +31,25 @@ void Orthogonal::factor(double* columns, std::span<const double> weights, size_t
     project(column, k, &parts_[k * count]);
     remainders_[k] = length();
     dependent_[k] = static_cast<char>(!(remainders_[k] > threshold * lengths_[k]));
+    if (exactly && !is_dependent(k) && remainders_[k] < kNearlyDependent * lengths_[k]) {
+      refine(k, column, exactly);
+      remainders_[k] = length();
+    }
     const double scale = is_dependent(k) ? 0 : 1 / remainders_[k];
     for (size_t i = 0; i < rows; ++i) column[i] *= scale;
     for (size_t i = 0; i < rows; ++i) weighted_[k * rows + i] = weights[i] * column[i];
   }
+}
+
+void Orthogonal::refine(size_t k, double* column, const Residual& exactly) {
+  double* parts = &parts_[k * count_];
+  std::vector<double> amounts(parts, parts + k);
+  back_substitute(k, amounts.data());
+  const double size = sum_of(k, [&](size_t j) { return std::abs(amounts[j]) * lengths_[j]; });
+  if (!(size < kMostMultiples * lengths_[k])) return;
+  exactly(amounts, column);
+  project(column, k, amounts.data());
+  for (size_t j = 0; j < k; ++j) parts[j] += amounts[j];
 }
 
 void Orthogonal::project(double* target, size_t count, double* amounts) const {

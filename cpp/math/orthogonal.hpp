@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -13,9 +14,14 @@ namespace kernfit {
 /// differences in a target cannot pass for a direction that only far lighter rows support.
 class Orthogonal {
  public:
+  /// Writes the next column less these multiples of the earlier ones, all as they were given, in
+  /// more than double precision.
+  using Residual = std::function<void(std::span<const double> multiples, double* out)>;
+
   /// Overwrites the columns (one after another, an entry per weight) with orthonormal ones. A
   /// column of which less than `threshold` remains is dependent, and becomes zero.
-  void factor(double* columns, std::span<const double> weights, size_t count, double threshold);
+  void factor(double* columns, std::span<const double> weights, size_t count, double threshold,
+              const Residual& exactly = {});
 
   /// The length of what remained of a column, and of the column itself.
   [[nodiscard]] double remainder(size_t column) const { return remainders_[column]; }
@@ -32,6 +38,8 @@ class Orthogonal {
   void back_substitute(size_t count, double* amounts) const;
 
  private:
+  void refine(size_t k, double* column, const Residual& exactly);
+
   const double* columns_ = nullptr;
   size_t rows_ = 0, count_ = 0;
   std::vector<double> weighted_, parts_, remainders_, lengths_;
