@@ -43,6 +43,7 @@ HARD_CASES = {
 HARD_DISCRETE_CASES = {
     "an outlier whose weight cancels but for faint values": (111, [27924, 38298]),
     "a heavy weight far out, in high moments": (111, [30220]),
+    "a slope that a faint value moves": (111, [35886]),
     "terms that only faint values keep independent": (111, [76, 3277, 5455, 35970, 38150]),
 }
 

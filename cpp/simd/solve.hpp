@@ -7,9 +7,8 @@
 namespace kernfit::simd {
 namespace {
 
-/// The multiples of rtol that a fitted value, and a slope per bandwidth, may be off by.
-constexpr double kValueSlack = 8;
-constexpr double kSlopeSlack = 80;
+/// The multiple of rtol that a fitted value, or a slope per bandwidth, may be off by.
+constexpr double kSlack = 8;
 
 /// Not 0 where the kernel sum misses rtol, or may be too small.
 KERNFIT_INLINE Lanes mass_doubt(const Solve& task, size_t lane) {
@@ -115,7 +114,7 @@ class Equations {
       }
       sum.store(reach + k * Lanes::kSize);
     }
-    const double tolerance = task_.rtol * (target == 0 ? kValueSlack : kSlopeSlack);
+    const double tolerance = task_.rtol * kSlack;
     const Lanes mass_error = at(task_.error, 0);
     // The weights themselves must be right, whatever y is.
     const Lanes weights_error = Lanes::load(reach) * mass_error;
@@ -156,7 +155,7 @@ class Equations {
 
 /// Nadaraya-Watson's equations are one division, and its error bound takes few steps more.
 inline bool solve_means(const Solve task) {
-  const double tolerance = task.rtol * kValueSlack;
+  const double tolerance = task.rtol * kSlack;
   Lanes doubts = Lanes::all(0);
   for (size_t lane = 0; lane < task.lanes; lane += Lanes::kSize) {
     (Lanes::all(1) / (Lanes::load(task.moments + lane) + task.ridge)).store(task.equivalent + lane);
