@@ -43,6 +43,13 @@ def regression(name: str, options: argparse.Namespace) -> Outcome:
     return race(Side(work.estimate, Check(work)), baseline, at_most(2))
 
 
+def copies(options: argparse.Namespace) -> Outcome:
+    """What the memory system alone charges for a second column, where the first fits its cache."""
+    work = sized(WORK["linear-1d-grid"], options)
+    both = Side(lambda: (work.X.copy(), work.y.copy()))
+    return race(both, Side(work.X.copy, name="X alone"), None)._replace(note="numpy copies X and y")
+
+
 def log_density(name: str, options: argparse.Namespace) -> Outcome:
     work = density(name, options)
     ours = Side(lambda: work.fit().score_samples(work.queries), Check(work, "log_pdf"))
@@ -146,6 +153,7 @@ ROWS: dict[str, Row] = {
         if shape != "normal"
     },
     **{f"nw/{name}": partial(regression, name) for name in (*LINEAR, "epa-1d", "epa-3d")},
+    "nw/copies": copies,
     **{f"log/{name}": partial(log_density, name) for name in TYPICAL},
     **{f"sums/{name}": partial(raw_sums, name) for name in TYPICAL},
     **{f"frames/{name}": partial(frames, name) for name in ("gauss-1d", "gauss-2d")},
