@@ -43,6 +43,8 @@ inline constexpr double kWideBlock = 0.02;
 inline constexpr double kChunkWidth = 0.5;
 /// A chunk ends before its windows differ by more points than this on one side.
 inline constexpr size_t kEdge = 2048;
+/// A node of up to this many points is used too seldom to repay the making of its proxies.
+inline constexpr size_t kSmallCore = 256;
 
 /// Bins that lead to each cell of a grid's axis (rows: epa-1d-grid).
 inline constexpr size_t kBinsPerCell = 2;

@@ -1,5 +1,6 @@
 #include "engines/sweep.hpp"
 
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -12,6 +13,7 @@ namespace {
 using Node = Tree::Node;
 
 constexpr size_t kChunk = 256;
+constexpr size_t kStride = 8;
 constexpr size_t kItem = 4096;
 
 /// One thread's sweep, chunk after chunk.
@@ -93,17 +95,34 @@ class Sweep {
       Row* found = places(k);
       const double cut = cuts_[k];
       const Row first = found[0];
-      const size_t last = place(first, std::min(first + tuning::kEdge, size_), q[count - 1], cut);
-      std::fill_n(found, count, first);
-      // All the queries' binary searches in step, so that none waits for another or for a branch.
-      for (auto left = static_cast<Row>(last - first); left > 0; left /= 2) {
-        const Row half = (left + 1) / 2;
-        const double* probe = x_ + half - 1;
-        for (size_t j = 0; j < count; ++j)
-          found[j] += half * static_cast<Row>(probe[found[j]] - q[j] < cut);
-      }
+      const auto last =
+          static_cast<Row>(place(first, std::min(first + tuning::kEdge, size_), q[count - 1], cut));
+      // Every kStride-th query first, which brackets those between.
+      const size_t n_marks = ceil_div(count, kStride);
+      std::array<Row, kChunk / kStride + 1> marks;  // NOLINT(*-member-init)
+      std::array<double, kChunk / kStride> sparse;  // NOLINT(*-member-init)
+      for (size_t j = 0; j < n_marks; ++j) sparse[j] = q[j * kStride];
+      std::fill_n(marks.begin(), n_marks, first);
+      search(sparse.data(), n_marks, cut, last - first, marks.data());
+      Row widest = 0;
+      marks[n_marks] = last;
+      for (size_t j = 0; j < n_marks; ++j) widest = std::max(widest, marks[j + 1] - marks[j]);
+      for (size_t j = 0; j < n_marks; ++j)
+        std::fill_n(found + j * kStride, kStride, std::min(marks[j], last - widest));
+      search(q, count, cut, widest, found);
     }
     return count;
+  }
+
+  /// Moves each query's place, by up to `range`, to the first point past the cut. All the binary
+  /// searches go in step, so that none waits for another or for a branch.
+  void search(const double* q, size_t count, double cut, Row range, Row* places) const {
+    for (Row left = range; left > 0; left /= 2) {
+      const Row half = (left + 1) / 2;
+      const double* probe = x_ + half - 1;
+      for (size_t j = 0; j < count; ++j)
+        places[j] += half * static_cast<Row>(probe[places[j]] - q[j] < cut);
+    }
   }
 
   /// Lists the points from `begin` to `end`, or proxies for them.
@@ -112,10 +131,10 @@ class Sweep {
     const size_t last = points_.tree().end(node);
     if (last <= begin || first >= end) return;
     const bool is_whole = first >= begin && last <= end;
-    if (is_whole && !node.is_leaf() && points_.proxy_count(node) > 0 &&
-        points_.is_narrow(node, 0, 1)) {
+    const bool is_small = node.is_leaf() || (is_whole && last - first <= tuning::kSmallCore);
+    if (is_whole && !is_small && points_.proxy_count(node) > 0 && points_.is_narrow(node, 0, 1)) {
       runs_.push_back(points_.proxies(node));
-    } else if (node.is_leaf()) {
+    } else if (is_small) {
       runs_.push_back(points_.points(std::max(first, begin), std::min(last, end)));
     } else {
       cover(node.left(), begin, end);

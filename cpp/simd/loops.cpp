@@ -12,6 +12,7 @@ namespace kernfit::simd {
 extern const Loops KERNFIT_LOOPS;
 constinit const Loops KERNFIT_LOOPS = {
     .name = kName,
+    .width = kWidth,
     .has_fma = kHasFma,
     .boxes_in_reach = boxes_in_reach,
     .stage = stage,

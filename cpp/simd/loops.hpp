@@ -188,6 +188,7 @@ struct Tolerance {
 
 struct Loops {
   const char* name;
+  size_t width;  ///< doubles in a vector
   bool has_fma;
 
   /// A bit for each of up to kLanes boxes that is within a squared distance of the queries' box.

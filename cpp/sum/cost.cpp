@@ -75,8 +75,10 @@ double tree_cost(const Sources& sources, const Request& request, size_t count, b
     met = std::min(met, with_proxies);
   }
   const bool is_quick = sources.kernel.inner == 2 && sources.kernel.metric == Metric::euclidean;
+  // Pairs alone gain from wider vectors; lattices wait for the cache instead.
   const double per_pair =
-      (has_edge ? 0.1 : 0.55) + 0.04 * dims + 0.06 * rows + (is_quick ? 0 : 0.5 * dims);
+      ((has_edge ? 0.1 : 0.55) + 0.04 * dims + 0.06 * rows + (is_quick ? 0 : 0.5 * dims)) *
+      std::sqrt(4 / real(simd::loops().width));
   // Queries far apart go one by one, and leave most lanes idle.
   const double idle = std::clamp(
       std::pow(full_side / std::min(window_side + leaf_side + 1, block_side), dims), 1.0, 16.0);

@@ -9,7 +9,7 @@ namespace kernfit {
 namespace {
 
 /// Weights beyond this depth matter only to queries that are far from all the data.
-constexpr double kDepth = 64;
+constexpr double kDepth = 75;
 constexpr size_t kSample = 1024;
 constexpr size_t kGrain = size_t{1} << 16U;
 
