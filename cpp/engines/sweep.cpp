@@ -12,7 +12,7 @@ namespace {
 
 using Node = Tree::Node;
 
-constexpr size_t kChunk = 256;
+constexpr size_t kChunk = simd::kStage;
 constexpr size_t kStride = 8;
 constexpr size_t kItem = 4096;
 
