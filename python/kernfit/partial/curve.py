@@ -54,6 +54,8 @@ class Curve:
         random_state: Any,
     ) -> Interval:
         """The interval at the queries, as (m,) arrays."""
+        # First, while the residuals that the interval keeps take no memory yet.
+        m, covariance = np.hsplit(self._terms.with_level_weights(tables).fit.at(queries).value, 2)
         local = regression_interval(
             self.smoother.with_level_weights(tables),
             queries,
@@ -62,7 +64,6 @@ class Curve:
             cluster=self.model.cluster,
             random_state=random_state,
         ).reshaped((-1,))
-        m, covariance = np.hsplit(self._terms.with_level_weights(tables).fit.at(queries).value, 2)
         beta_se = np.sqrt(np.maximum(np.einsum("ij,ij->i", m @ self.estimate.cov, m), 0.0))
         both = local.se * beta_se
         correlation = np.divide(
