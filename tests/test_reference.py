@@ -3,7 +3,6 @@
 import ast
 import itertools
 import math
-import sys
 from fractions import Fraction
 from pathlib import Path
 from types import SimpleNamespace
@@ -32,7 +31,8 @@ def test_imports_only_numpy_and_itself():
             elif isinstance(node, ast.ImportFrom):
                 modules.add(node.module)
     outside = {name.partition(".")[0] for name in modules if "kernfit.reference" not in name}
-    assert outside - sys.stdlib_module_names == {"numpy"}
+    allowed = {"numpy", "math", "itertools", "functools", "typing", "collections", "decimal"}
+    assert outside <= allowed
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -49,7 +49,7 @@ std::vector<DiscreteAxes::Near> DiscreteAxes::find_near(std::vector<double> offs
         polynomial[k] -= offsets[count - 1] * polynomial[k + 1];
     }
     if (square(offsets[count]) < reach_squared) continue;
-    Near near{.count = count, .square = polynomial, .weight = 0, .moment = 0};
+    Near near{.count = count, .square = polynomial, .others = 0};
     for (const double u : std::span(offsets).subspan(count)) {
       double weight = 1 / square(u);
       double moment = weight;
@@ -57,8 +57,7 @@ std::vector<DiscreteAxes::Near> DiscreteAxes::find_near(std::vector<double> offs
         weight /= square(u - root);
         moment *= square(u / (u - root));
       }
-      near.weight = std::max(near.weight, weight);
-      near.moment = std::max(near.moment, moment);
+      near.others = std::max({near.others, weight, moment});
     }
     found.push_back(std::move(near));
   }
@@ -100,7 +99,7 @@ bool DiscreteAxes::isolate(const Axis& axis, const Near& near, Block& block, siz
   }
   const double most = std::abs(sum) + error * block.errors(0)[lane];
   // The moments that stay must still meet rtol.
-  const double others = most * std::max(near.weight, near.moment);
+  const double others = most * near.others;
   if (!(others <= kNegligible * rtol_ * block.sums(0)[lane])) return false;
   // Once for the fit without the terms, and once for the true one.
   for (size_t c = 0; c < block.columns; ++c) block.errors(c)[lane] += 2 * others * largest_[c];

@@ -32,8 +32,8 @@ class DiscreteAxes {
     size_t count;
     /// The square of the monic polynomial that is 0 at those, by powers of u.
     std::vector<double> square;
-    /// Per unit of its sum, the most that the others can weigh, and add to a moment that stays.
-    double weight, moment;
+    /// Per unit of its sum, the most that the others can weigh or add to a moment that stays.
+    double others;
   };
   struct Axis {
     size_t axis, n_values;

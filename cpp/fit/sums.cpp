@@ -44,16 +44,18 @@ void Sums::check(Block& block, double atol, bool may_underflow) const {
 
 template <class Write>
 auto Sums::redo_with(Write write) const {
-  return [this, write] {
-    return [this, write, sums = std::vector<double>(), monomials = std::vector<double>(n_terms()),
+  // The tail weighs more in higher moments, and in a slope; a heavy point, from as far as this.
+  const Kernel& kernel = plan_.sources().kernel;
+  const double farthest =
+      is_compact(kernel) ? 1 : std::sqrt(distance_squared_at(kernel, kUnderflowDepth));
+  const size_t extra = plan_.request().terms.order() + (kernel.variant == Variant::plain ? 0 : 2);
+  const double tolerance = plan_.request().rtol / std::pow(farthest, real(extra));
+  return [this, write, tolerance] {
+    return [this, write, tolerance, sums = std::vector<double>(),
+            monomials = std::vector<double>(n_terms()),
             u = std::vector<double>(plan_.sources().dims())](Window& window, Row query) mutable {
       const Request& request = plan_.request();
-      // The tail weighs more in higher moments, and in a slope; a heavy point, from as far as this.
-      const Kernel& kernel = plan_.sources().kernel;
-      const double farthest =
-          is_compact(kernel) ? 1 : std::sqrt(distance_squared_at(kernel, kUnderflowDepth));
-      const size_t extra = request.terms.order() + (kernel.variant == Variant::plain ? 0 : 2);
-      window.open(query, request.rtol / std::pow(farthest, real(extra)));
+      window.open(query, tolerance);
       sums.assign(n_terms() * columns(), 0);
       for (size_t c = 0; c < columns(); ++c)
         sums[c] = dot(window.weights(), window.values(c), window.size());

@@ -17,6 +17,7 @@ from kernfit._engine import Own, Queries, Rows, Sample, Window, count
 from kernfit._geometry import in_unit, located, log_peak, reach_of, restrict, rows_of, subset
 from kernfit._mirror.reflection import Images, images
 from kernfit._mirror.window import log_crowd, narrowed
+from kernfit._slices import slices
 from kernfit._stretched import OpenSums, open_sums
 from kernfit._types import Bools, Floats, Ints
 
@@ -205,11 +206,11 @@ class MirroredSums:
         sample, window = self._sample, self._window
         distinct, place = np.unique(left_out, return_inverse=True)
         logs = np.empty(len(place))
-        for start in range(0, len(distinct), _LEFT_OUT_ROWS):
-            batch = distinct[start : start + _LEFT_OUT_ROWS]
+        for part in slices(len(distinct), _LEFT_OUT_ROWS):
+            batch = distinct[part]
             level = np.full(sample.n, len(batch))
             level[batch] = np.arange(len(batch))
-            members = np.flatnonzero((place >= start) & (place < start + len(batch)))
+            members = np.flatnonzero((place >= part.start) & (place < part.stop))
             codes = level[:, None]
             if sample.codes is not None and window.level_weights:
                 codes = np.column_stack([sample.codes, level])
