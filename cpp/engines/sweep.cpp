@@ -1,6 +1,5 @@
 #include "engines/sweep.hpp"
 
-#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -13,7 +12,6 @@ namespace {
 using Node = Tree::Node;
 
 constexpr size_t kChunk = simd::kStage;
-constexpr size_t kStride = 8;
 constexpr size_t kItem = 4096;
 
 /// One thread's sweep, chunk after chunk.
@@ -34,7 +32,6 @@ class Sweep {
         block_(terms_, columns_, std::min(kChunk, queries.size())),
         stride_(block_.stride),
         offsets_(2 * stride_),
-        totals_(stride_),
         mass_(columns_),
         floor_(columns_) {
     if (!is_compact(kernel_)) {
@@ -46,7 +43,9 @@ class Sweep {
     if (kernel_.family == Family::power)
       pieces_ = {piece_coefficients(kernel_, -1), piece_coefficients(kernel_, 1)};
     n_powers_ = pieces_.empty() ? 1 : pieces_[0].size();
-    coefficients_ = Buffer<double>(n_powers_ * stride_);
+    coefficients_ = Buffer<double>(n_powers_ * stride_, 0);
+    totals_ = Buffer<double>((terms_.first_row(columns_) + columns_ * n_powers_ + simd::kMaxWidth) *
+                             stride_);
   }
 
   [[nodiscard]] const std::vector<Row>& missed() const { return block_.missed; }
@@ -80,49 +79,17 @@ class Sweep {
     const auto keep_while = [&](auto holds) {
       count = static_cast<size_t>(std::partition_point(q + 1, q + count, holds) - q);
     };
-    const auto place = [&](size_t begin, size_t end, double query, double cut) {
-      return static_cast<size_t>(
-          std::partition_point(x_ + begin, x_ + end, [&](double x) { return x - query < cut; }) -
-          x_);
-    };
     keep_while([&](double query) { return query - q[0] <= tuning::kChunkWidth * bandwidth_; });
     for (size_t k = 0; k < cuts_.size(); ++k) {
-      const size_t first = places(k)[0] = static_cast<Row>(place(0, size_, q[0], cuts_[k]));
+      const auto is_before = [&](double x) { return x - q[0] < cuts_[k]; };
+      const size_t first = places(k)[0] =
+          static_cast<Row>(std::partition_point(x_, x_ + size_, is_before) - x_);
       if (first + tuning::kEdge < size_)
         keep_while([&](double query) { return !(x_[first + tuning::kEdge] - query < cuts_[k]); });
     }
-    for (size_t k = 0; k < cuts_.size(); ++k) {
-      Row* found = places(k);
-      const double cut = cuts_[k];
-      const Row first = found[0];
-      const auto last =
-          static_cast<Row>(place(first, std::min(first + tuning::kEdge, size_), q[count - 1], cut));
-      // Every kStride-th query first, which brackets those between.
-      const size_t n_marks = ceil_div(count, kStride);
-      std::array<Row, kChunk / kStride + 1> marks;  // NOLINT(*-member-init)
-      std::array<double, kChunk / kStride> sparse;  // NOLINT(*-member-init)
-      for (size_t j = 0; j < n_marks; ++j) sparse[j] = q[j * kStride];
-      std::fill_n(marks.begin(), n_marks, first);
-      search(sparse.data(), n_marks, cut, last - first, marks.data());
-      Row widest = 0;
-      marks[n_marks] = last;
-      for (size_t j = 0; j < n_marks; ++j) widest = std::max(widest, marks[j + 1] - marks[j]);
-      for (size_t j = 0; j < n_marks; ++j)
-        std::fill_n(found + j * kStride, kStride, std::min(marks[j], last - widest));
-      search(q, count, cut, widest, found);
-    }
+    for (size_t k = 0; k < cuts_.size(); ++k)
+      simd::loops().place_cut(x_, places(k)[0], q, count, cuts_[k], places(k));
     return count;
-  }
-
-  /// Moves each query's place, by up to `range`, to the first point past the cut. All the binary
-  /// searches go in step, so that none waits for another or for a branch.
-  void search(const double* q, size_t count, double cut, Row range, Row* places) const {
-    for (Row left = range; left > 0; left /= 2) {
-      const Row half = (left + 1) / 2;
-      const double* probe = x_ + half - 1;
-      for (size_t j = 0; j < count; ++j)
-        places[j] += half * static_cast<Row>(probe[places[j]] - q[j] < cut);
-    }
   }
 
   /// Lists the points from `begin` to `end`, or proxies for them.
@@ -173,65 +140,61 @@ class Sweep {
     const Row* ends = places(piece + 1);
     runs_.assign(
         {points_.points(begins[0], begins[count - 1]), points_.points(ends[0], ends[count - 1])});
-    const size_t n_edges = runs_[0].count + runs_[1].count;
     cover(points_.tree().root(), begins[count - 1], ends[0]);
 
-    size_t total = 0;
-    for (const simd::Run& run : runs_) total += run.count;
-    double* t = space_.hold(3 * total + n_edges + 2);
-    double* waves = t + total;
-    double* features = waves + total;
-    for (double* next = t; const simd::Run& run : runs_) {
-      for (size_t i = 0; i < run.count; ++i) *next++ = (run.coordinates[i] - centre_) * inverse_;
-    }
+    const size_t n_left = round_up(runs_[0].count, simd::kMaxWidth);
+    const size_t n_right = round_up(runs_[1].count, simd::kMaxWidth);
+    size_t size = n_left + n_right;
+    for (const simd::Run& run : std::span(runs_).subspan(2)) size += run.count;
+    size = round_up(size, simd::kMaxWidth);
+    double* t = space_.hold((columns_ + 2) * size + simd::kMaxWidth * (n_left + n_right + 2));
+    double* values = t + size;
+    double* scratch = values + columns_ * size;
+    line_up(t, [&](const simd::Run& run, double* out) {
+      std::transform(
+          run.coordinates, run.coordinates + run.count, out,
+          [centre = centre_, inverse = inverse_](double x) { return (x - centre) * inverse; });
+    });
     const double side = piece == 0 ? -1 : 1;
     for (size_t k = 0; k < n_waves(); ++k) {
       set_coefficients(piece, k, side);
-      for (size_t i = 0; pieces_.empty() && i < total; ++i) waves[i] = wave(k, side, t[i]);
+      for (size_t i = 0; pieces_.empty() && i < size; ++i) scratch[i] = wave(k, side, t[i]);
       for (size_t c = 0; c < columns_; ++c) {
-        for (double* next = features; const simd::Run& run : runs_)
-          next = std::copy_n(run.values + c * run.stride, run.count, next);
-        if (k == 0) mass_[c] += absolute_sum(features, n_edges);
-        for (size_t i = 0; pieces_.empty() && i < total; ++i) features[i] *= waves[i];
-        add_column(piece, c, t, features, total);
+        double* row = values + c * size;
+        line_up(row, [c](const simd::Run& run, double* out) {
+          std::copy_n(run.values + c * run.stride, run.count, out);
+        });
+        if (k == 0) mass_[c] += absolute_sum(row, n_left + n_right);
+        for (size_t i = 0; pieces_.empty() && i < size; ++i) row[i] *= scratch[i];
       }
+      simd::loops().add_piece({.n_left = n_left,
+                               .n_right = n_right,
+                               .size = size,
+                               .t = t,
+                               .values = values,
+                               .columns = columns_,
+                               .n_terms = terms_.size(0),
+                               .n_rest_terms = terms_.size(1),
+                               .n_powers = n_powers_,
+                               .count = count,
+                               .stride = stride_,
+                               .begins = begins,
+                               .ends = ends,
+                               .coefficients = coefficients_.data(),
+                               .moments = block_.moments.data(),
+                               .totals = totals_.data(),
+                               .scratch = scratch});
     }
   }
 
-  /// `features` holds the left edge, the right edge and the core, and is followed by spare room.
-  void add_column(size_t piece, size_t column, const double* t, double* features, size_t total) {
-    const size_t count = block_.count;
-    const size_t n_left = runs_[0].count;
-    const size_t n_right = runs_[1].count;
-    const Row* begins = places(piece);
-    const Row* ends = places(piece + 1);
-    double* suffixes = features + total;
-    double* prefixes = suffixes + n_left + 1;
-    double* totals = totals_.data();
-    const size_t n_moments = terms_.size(column);
-    for (size_t power = 0; power + 1 < n_powers_ + n_moments; ++power) {
-      for (size_t i = 0; power > 0 && i < total; ++i) features[i] *= t[i];
-      const double core = sum_of(total - n_left - n_right,
-                                 [&](size_t i) { return features[n_left + n_right + i]; });
-      double suffix = suffixes[n_left] = 0;
-      double prefix = prefixes[0] = 0;
-      const size_t n_both = std::min(n_left, n_right);
-      for (size_t i = 0; i < n_both; ++i) {
-        suffixes[n_left - 1 - i] = suffix += features[n_left - 1 - i];
-        prefixes[i + 1] = prefix += features[n_left + i];
-      }
-      for (size_t i = n_both; i < n_left; ++i)
-        suffixes[n_left - 1 - i] = suffix += features[n_left - 1 - i];
-      for (size_t i = n_both; i < n_right; ++i) prefixes[i + 1] = prefix += features[n_left + i];
-      for (size_t j = 0; j < count; ++j)
-        totals[j] = suffixes[begins[j] - begins[0]] + prefixes[ends[j] - ends[0]] + core;
-
-      for (size_t a = power < n_powers_ ? 0 : power + 1 - n_powers_; a <= power && a < n_moments;
-           ++a) {
-        double* moments = block_.sums(column) + a * stride_;
-        const double* coefficients = &coefficients_[(power - a) * stride_];
-        for (size_t j = 0; j < count; ++j) moments[j] += coefficients[j] * totals[j];
-      }
+  /// Has `write` put each run in its place in a row of a simd::Piece.
+  template <class Write>
+  void line_up(double* row, Write write) const {
+    for (size_t k = 0, size = 0; k < runs_.size(); ++k) {
+      write(runs_[k], row + size);
+      size += runs_[k].count;
+      const bool ends_part = k < 2 || k + 1 == runs_.size();
+      while (ends_part && size % simd::kMaxWidth != 0) row[size++] = 0;
     }
   }
 

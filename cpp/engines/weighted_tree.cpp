@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/tuning.hpp"
 #include "math/polynomial.hpp"
 #include "math/reduce.hpp"
 
@@ -228,7 +229,8 @@ Buffer<double> WeightedTree::make_proxies(Node node) const {
     for (size_t i = 0; i < count; ++i) proxies[axis * count + i] = nodes[axis][i / repeats % size];
   }
   Anterpolator anterpolator(nodes, columns_, count, &proxies[dims_ * count]);
-  if (points(node).count <= kBatch) {
+  // In one column the sweep would never use the children of such a node.
+  if (points(node).count <= (dims_ == 1 ? 2 * tuning::kSmallCore : kBatch)) {
     anterpolator.add(points(node));
   } else {
     for (const Node child : {node.left(), node.right()}) {

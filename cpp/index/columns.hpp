@@ -4,6 +4,7 @@
 
 #include "base/team.hpp"
 #include "math/reduce.hpp"
+#include "simd/loops.hpp"
 
 namespace kernfit {
 
@@ -13,9 +14,12 @@ class Columns {
   Columns(size_t size, size_t dims)
       : size_(size),
         dims_(dims),
-        stride_(round_up(size, 8) + 8),
+        stride_(round_up(size, simd::kMaxWidth) + simd::kPadding),
         data_(stride_ * dims),
-        rows_(size) {}
+        rows_(size) {
+    for (size_t axis = 0; axis < dims; ++axis)
+      std::fill(column(axis) + size, column(axis) + stride_, kInfinity);
+  }
 
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] size_t dims() const { return dims_; }

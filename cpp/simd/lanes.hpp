@@ -190,6 +190,15 @@ KERNFIT_INLINE std::uint64_t bits_at_most(const Vectors<Count>& x, const Limit& 
   return bits;
 }
 
+/// Stores whole numbers from 0 to below 2^31.
+template <size_t Count, class Integer>
+KERNFIT_INLINE void store_whole(const Vectors<Count>& x, Integer* out) {
+  alignas(64) double whole[Count * kWidth];
+  x.store(whole);
+  for (size_t k = 0; k < Count * kWidth; ++k)
+    out[k] = static_cast<Integer>(static_cast<std::int32_t>(whole[k]));
+}
+
 using Lanes = Vectors<4>;
 
 KERNFIT_INLINE double total(const Lanes& x) {

@@ -22,12 +22,6 @@ KERNFIT_INLINE const double* as_row(const double* x, size_t step, size_t count, 
   return space;
 }
 
-KERNFIT_INLINE void store_cells(const Lanes& cells, std::int32_t* out) {
-  alignas(64) double whole[Lanes::kSize];
-  cells.store(whole);
-  for (size_t k = 0; k < Lanes::kSize; ++k) out[k] = static_cast<std::int32_t>(whole[k]);
-}
-
 inline void locate(const Frame& frame, const size_t* extent, const double* rows, Located& located,
                    std::uint32_t* outside) {
   const size_t count = located.count;
@@ -44,7 +38,7 @@ inline void locate(const Frame& frame, const size_t* extent, const double* rows,
       fma(x, inverse_step, -0.5 - cell).store(offsets + i);
       const Lanes own = cell - first_cell;
       const Lanes clamped = min(max(own, 0.0), last);
-      store_cells(clamped, located.cells[axis] + i);
+      store_whole(clamped, located.cells[axis] + i);
       const Lanes beyond = abs(own - clamped);
       outside[i / kLanes] |=
           static_cast<std::uint32_t>((bits_at_most(beyond, 0.0) ^ kAllLanes) << i % kLanes);
@@ -70,7 +64,7 @@ inline bool locate_by_combs(const Combs& shared_combs, const double* middles, co
       cell = cell + tooth;
       off_centre = max(off_centre, abs(place - tooth - 0.5));
     }
-    store_cells(cell, located.cells[0] + i);
+    store_whole(cell, located.cells[0] + i);
     sure &= bits_at_most(off_centre, 0.5 - combs.margin);
     (value + unless_at_most(off_centre, 0.5 - combs.margin, kUnknown)).store(offsets + i);
   }

@@ -4,6 +4,7 @@
 #include "simd/lattice.hpp"
 #include "simd/locate.hpp"
 #include "simd/powers.hpp"
+#include "simd/running.hpp"
 #include "simd/solve.hpp"
 #include "simd/tile.hpp"
 
@@ -18,6 +19,8 @@ constinit const Loops KERNFIT_LOOPS = {
     .stage = stage,
     .flush = flush,
     .weigh = weigh,
+    .place_cut = place_cut,
+    .add_piece = add_piece,
     .locate = locate,
     .locate_by_combs = locate_by_combs,
     .spread = spread,

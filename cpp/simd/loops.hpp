@@ -65,6 +65,30 @@ struct Run {
   size_t stride, count, position;
 };
 
+/// Doubles in the widest vector.
+inline constexpr size_t kMaxWidth = 8;
+/// Infinities that follow each column of ordered points, so that loops may read past its end.
+inline constexpr size_t kPadding = 2 * kMaxWidth;
+
+/// A piece of a kernel in one column that is a polynomial in t, for a chunk of sorted queries.
+/// Its points are a left edge, a right edge and a core, each filled with zeros to a multiple of
+/// kMaxWidth. Each query has the core, a suffix of the left edge and a prefix of the right.
+struct Piece {
+  size_t n_left, n_right, size;
+  const double* t;
+  const double* values;  ///< a row of `size` for each column
+  size_t columns, n_terms, n_rest_terms, n_powers;
+
+  size_t count, stride;
+  const std::uint32_t* begins;  ///< from place_cut; the edges start at the first query's places
+  const std::uint32_t* ends;
+  const double* coefficients;  ///< [power][query]
+  double* moments;             ///< in t; added to
+
+  double* totals;   ///< a row for each column's moments and powers, and kMaxWidth more
+  double* scratch;  ///< size + kMaxWidth * (n_left + n_right + 2)
+};
+
 inline constexpr size_t kMaxLatticeDims = 3;
 inline constexpr size_t kMaxOrder = 10;
 inline constexpr size_t kMaxWindowWidth = 16;
@@ -203,6 +227,12 @@ struct Loops {
   /// The kernel at `count` differences u, stored by column, in a window stretched by each point.
   void (*weigh)(const Kernel& kernel, size_t dims, const double* u, size_t stride, size_t count,
                 const double* stretch_squared, double* weights);
+
+  /// For each of some sorted queries, the first of the sorted points x with x - query >= cut, which
+  /// is at `first` or later. Both are padded. Spare lanes of a vector repeat the last query.
+  void (*place_cut)(const double* x, size_t first, const double* queries, size_t count, double cut,
+                    std::uint32_t* places);
+  void (*add_piece)(const Piece& piece);
 
   /// `rows` is by row, and has `located.count` of them. Each one that is outside a box of `extent`
   /// cells, which may be at most 2^31, gets a bit in `outside`: kLanes to a word.
