@@ -11,6 +11,7 @@ import threadpoolctl
 from numpy.testing import assert_allclose
 
 from kernfit import KernelIndex, KernelRegression, reference
+from kernfit._engine import serial_blas
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 capped = pytest.mark.skipif(
@@ -81,10 +82,18 @@ def test_many_python_threads_share_a_model_and_an_index(engine, kernel, d):
         assert_allclose(sums[:2], expected, rtol=1e-9)
 
 
-def test_threadpoolctl_sets_the_thread_limit():
-    with threadpoolctl.threadpool_limits(1):
-        pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "kernfit"]
-    assert [pool["num_threads"] for pool in pools] == [1]
+def test_searches_on_many_threads_leave_blas_its_own():
+    def blas_threads():
+        pools = threadpoolctl.threadpool_info()
+        return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
+
+    x = np.random.default_rng(0).normal(size=(1500, 2))
+    with threadpoolctl.threadpool_limits(2, user_api="blas"), ThreadPoolExecutor(4) as pool:
+        before = blas_threads()
+        list(pool.map(lambda _: KernelRegression().fit(x, x[:, 0] ** 2), range(12)))
+        with serial_blas():
+            assert blas_threads() <= {1}
+        assert blas_threads() == before
 
 
 @posix

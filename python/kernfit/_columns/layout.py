@@ -11,7 +11,7 @@ from kernfit._columns.clock import Clock
 from kernfit._columns.column import TIME_KINDS, Column, Level, read_column
 from kernfit._columns.levels import MAX_LEVELS, Levels
 from kernfit._columns.table import Header, Label, Table, read_table, result_shape
-from kernfit._engine import Rows, Sample
+from kernfit._engine import Rows, Sample, serial_blas
 from kernfit._types import Floats, Ints
 from kernfit.grid import Grid
 
@@ -158,7 +158,8 @@ class Layout(NamedTuple):
         """(m, d) points on the columns' scales as the engine's: the inverse of `unwhitened`."""
         if self.whitening is None:
             return points
-        with np.errstate(over="ignore", invalid="ignore"):  # callers refuse what is not finite
+        # Callers refuse what is not finite.
+        with np.errstate(over="ignore", invalid="ignore"), serial_blas():
             return (points - self.whitening.centre) @ self.whitening.inverse.T
 
     def unwhitened(self, points: Floats) -> Floats:

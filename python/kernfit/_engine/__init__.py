@@ -4,6 +4,7 @@ from kernfit._engine.groups import by_groups
 from kernfit._engine.local_fit import EMPTY, TRIMMED, Fit, LocalFit
 from kernfit._engine.sample import Own, Queries, Rows, Sample, Window, count, private_copy
 from kernfit._engine.sums import Sums, exponents, product_terms
+from kernfit._engine.threads import serial_blas
 
 __all__ = [
     "EMPTY",
@@ -21,4 +22,5 @@ __all__ = [
     "exponents",
     "private_copy",
     "product_terms",
+    "serial_blas",
 ]

@@ -1,5 +1,9 @@
-"""The thread count, and threadpoolctl's handle on it."""
+"""The thread count, threadpoolctl's handle on it, and keeping BLAS off the cores."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 import threadpoolctl
@@ -13,6 +17,29 @@ def thread_request(n_threads: int | None) -> int:
     if n_threads is None or n_threads == -1:
         return 0
     return as_integer(n_threads, "n_threads", 1, 4096)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """For steps that mix small matrix products, or scipy's optimisers, with kernel sums.
+
+    Once woken, OpenBLAS's threads spin for a while on the cores that the sums need.
+    """
+    with ExitStack() as stack:
+        # The limit is the process's, so only one caller at a time may set and restore it.
+        if _limiting_blas.acquire(blocking=False):
+            stack.callback(_limiting_blas.release)
+            stack.enter_context(_blas().limit(limits=1))
+        yield
+
+
+_limiting_blas = threading.Lock()
+
+
+@cache
+def _blas() -> Any:
+    """The libraries loaded at the first call, so the backend layer, before scipy, must not ask."""
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]

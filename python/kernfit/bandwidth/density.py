@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from kernfit import kernels
+from kernfit._engine import serial_blas
 from kernfit._types import Floats
 from kernfit.bandwidth.columns import deviations, robust_deviations
 from kernfit.bandwidth.density_errors import LeastSquares, Likelihood
@@ -28,6 +29,7 @@ _MANY_TIES = 0.2
 _TIED_FLOOR = 0.3
 
 
+@serial_blas()
 def select_density(problem: Problem, method: str, *, bounds: Floats | None = None) -> Selection:
     """The bandwidths that `method` gives the sample's density. `bounds` is (d, 2), or None."""
     method = selector_name(method, SELECTORS)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from kernfit._engine import LocalFit, Own, Window
+from kernfit._engine import LocalFit, Own, Window, serial_blas
 from kernfit._types import Floats
 from kernfit.bandwidth.design import Design
 from kernfit.bandwidth.errors import PERFECT, LeaveOneOut, Smoothing, Targets
@@ -19,6 +19,7 @@ from kernfit.bandwidth.space import Space
 _REFINE_ROWS = 131_072
 
 
+@serial_blas()
 def select_partially_linear(
     problem: Problem,
     y: Floats,

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from kernfit._engine import serial_blas
 from kernfit._types import Floats
 from kernfit.bandwidth.columns import deviations, robust_deviations
 from kernfit.bandwidth.design import Design
@@ -20,6 +21,7 @@ from kernfit.bandwidth.space import Space
 SELECTORS = ("cv", "aicc", "plugin", "rule_of_thumb")
 
 
+@serial_blas()
 def select_regression(
     problem: Problem,
     y: Floats,

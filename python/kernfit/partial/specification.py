@@ -20,7 +20,7 @@ from scipy.linalg import qr
 
 from kernfit import kernels
 from kernfit._checks import as_integer
-from kernfit._engine import Own, Sample, Sums, exponents
+from kernfit._engine import Own, Sample, Sums, exponents, serial_blas
 from kernfit._slices import slices
 from kernfit._types import Floats, Ints
 from kernfit.inference.interval import as_generator
@@ -70,6 +70,7 @@ def rule_bandwidth(smoother: Smoother, n_effective: float) -> tuple[Floats, Floa
     return h, np.full(len(window.level_weights), RULE_LAMBDA)
 
 
+@serial_blas()
 def polynomial_test(
     smoother: Smoother, cluster: Ints | None, degree: Any, draws: Any, random_state: Any
 ) -> PolynomialTest:
