@@ -30,8 +30,8 @@ def density(name: str, options: argparse.Namespace) -> Work:
     return sized(replace(WORK[name], degree=None), options)
 
 
-def other_shape(shape: str, name: str, options: argparse.Namespace) -> Outcome:
-    normal, other = sized(WORK[name], options), sized(WORK[name].reshaped(shape), options)
+def other_shape(shape: str, work: Work, options: argparse.Namespace) -> Outcome:
+    normal, other = sized(work, options), sized(work.reshaped(shape), options)
     baseline = Side(normal.estimate, name="normal data")
     outcome = race(Side(other.estimate, Check(other)), baseline, at_most(2))
     return outcome._replace(note=f"h = {other.h:.2g}")
@@ -144,11 +144,17 @@ LONG = {
 LINEAR = ("gauss-1d-grid", "epa-1d-grid", "gauss-1d", "gauss-2d-grid", "gauss-2d", "gauss-3d")
 TYPICAL = ("epa-1d", "gauss-1d", "gauss-2d", "epa-2d-narrow")
 SLOW = ("epa-1d", "epa-2d-narrow", "epa-2d-wide", "epa-3d", "gauss-8d", "gauss-2d", "gauss-3d")
+RESHAPED = {
+    **{name: WORK[name] for name in TYPICAL},
+    "quadratic-1d": replace(WORK["gauss-1d"], degree=2),
+    "linear-2d": replace(WORK["gauss-2d"], degree=1),
+    "quadratic-2d": replace(WORK["gauss-2d"], degree=2),
+}
 
 ROWS: dict[str, Row] = {
     **{
-        f"{shape}/{name}": partial(other_shape, shape, name)
-        for name in TYPICAL
+        f"{shape}/{name}": partial(other_shape, shape, work)
+        for name, work in RESHAPED.items()
         for shape in SHAPES
         if shape != "normal"
     },

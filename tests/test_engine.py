@@ -330,3 +330,20 @@ def test_log_sums_take_one_column():
     case = make("gaussian", 1)
     with pytest.raises(ValueError, match="one column"):
         case.sums().log_at(case.queries)
+
+
+@pytest.mark.parametrize(("d", "degree"), [(1, 2), (2, 1), (2, 2)])
+@pytest.mark.parametrize("shape", ["tight clusters", "heavy tails", "a huge y far away"])
+def test_what_a_lattice_misses_among_many_rows_is_answered_exactly(d, degree, shape):
+    # Enough rows for finer lattices, several regions, and trees over the points near the misses.
+    rng, n = np.random.default_rng(9), 120_000
+    x = rng.standard_cauchy((n, d)) if shape == "heavy tails" else rng.normal(size=(n, d))
+    if shape == "tight clusters":
+        x = 0.01 * x + rng.integers(3, size=(n, d))
+    y = np.sin(x[:, :1]) + rng.normal(size=(n, 1))
+    if shape == "a huge y far away":
+        x[0], y[0] = 1e12, 1e24
+    # From the middle of the data to their thinnest parts.
+    order = np.argsort(np.abs(x - x.round() * (shape == "tight clusters")).min(axis=1))
+    case = Case(x, Own(None, True), y, 0.15, checked=order[[0, n // 2, -3000, -300, -30, -3]])
+    assert TrueFit(case, degree=degree).faults() == []

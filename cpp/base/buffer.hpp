@@ -7,6 +7,7 @@
 #include <memory>
 #include <new>
 #include <type_traits>
+#include <vector>
 
 namespace kernfit {
 
@@ -25,6 +26,13 @@ constexpr size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
 constexpr size_t round_up(size_t a, size_t b) { return ceil_div(a, b) * b; }
 constexpr double square(double x) { return x * x; }
 constexpr double real(size_t n) { return static_cast<double>(n); }
+
+/// Lists of rows, one after another.
+inline std::vector<Row> joined(const std::vector<std::vector<Row>>& lists) {
+  std::vector<Row> rows;
+  for (const auto& list : lists) rows.insert(rows.end(), list.begin(), list.end());
+  return rows;
+}
 
 /// Uninitialised memory that starts on a cache line. Where the system has huge pages, a large
 /// allocation is made of whole ones, since a first use of small pages costs more than filling them.

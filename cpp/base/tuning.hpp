@@ -27,6 +27,10 @@ inline constexpr size_t kFewQueries = 100;
 inline constexpr double kSmallWindow = 20;
 /// Nanoseconds of searching that laying out lattices could not repay.
 inline constexpr double kLayoutCost = 1e6;
+/// Queries that a lattice misses get one this many times as accurate, if that costs at most
+/// kFinerShare of their search; it may miss them too (rows: clustered/linear-2d).
+inline constexpr double kFiner = 1e3;
+inline constexpr double kFinerShare = 0.6;
 
 // The tree.
 /// A block whose half width is this many times its reach is halved if it would meet more than
@@ -50,6 +54,10 @@ inline constexpr size_t kSmallCore = 256;
 inline constexpr size_t kBinsPerCell = 2;
 
 // The Gauss transform (rows: gauss-2d, gauss-3d).
+/// Local polynomials take a lattice this many times as accurate at up to this many times the cost
+/// (rows: skewed/linear-2d).
+inline constexpr double kSlightlyFiner = 5;
+inline constexpr double kSlightlyDearer = 1.2;
 /// Lattices of up to this many doubles stay in cache, so their rows need no ordering.
 inline constexpr size_t kCachedSize = 300'000;
 /// Values spread at a time in one column: few, so that reading from memory overlaps the

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/tuning.hpp"
 #include "engines/tree_bound.hpp"
@@ -33,10 +34,10 @@ class Search {
           std::clamp((std::pow(request.rtol / (1e3 * kRounding), 1 / order) - 1) / 2, 0.25, 8.0);
   }
 
-  /// Returns the queries that missed.
-  const std::vector<Row>& finish() {
+  /// Returns the queries that missed since the last call.
+  std::vector<Row> finish() {
     if (!empty_.empty()) take_empty();
-    return block_.missed;
+    return std::exchange(block_.missed, {});
   }
 
   /// Sums for the queries at these positions of the query tree, which it may reorder.
@@ -255,8 +256,8 @@ std::vector<Row> sum_by_tree(const WeightedTree& points, const Omitted& omitted,
   const size_t grain = Tree::kLeaf * std::clamp<size_t>(count / (256 * Tree::kLeaf), 1, 16);
   const double cost = real(count) * real(points.tree().points().size() + 100) *
                       real(request.terms.first_row(sources.columns()) + 2) / 4;
-  Missed missed;
-  team.run(ceil_div(count, grain), cost, [&](Items& items) {
+  std::vector<std::vector<Row>> missed(ceil_div(count, grain));
+  team.run(missed.size(), cost, [&](Items& items) {
     Search search(points, omitted, request, atol, queries, block_points, take, !ids.empty(), team);
     std::array<Row, Tree::kLeaf> positions{};
     for (size_t item = 0; items.next(item);) {
@@ -265,10 +266,10 @@ std::vector<Row> sum_by_tree(const WeightedTree& points, const Omitted& omitted,
         std::iota(positions.begin(), positions.end(), static_cast<Row>(first));
         search.run(std::span(positions).first(std::min(Tree::kLeaf, count - first)));
       }
+      missed[item] = search.finish();
     }
-    missed.add(search.finish());
   });
-  return missed.sorted();
+  return joined(missed);
 }
 
 }  // namespace kernfit

@@ -150,6 +150,25 @@ bool Window::reach_for(double tolerance, bool stops_at_news) {
   return size_ > size_before;
 }
 
+/// A bit for each point of a leaf that a compact window may hold; for other kernels, for all.
+std::uint64_t Window::in_window(const simd::Run& run) const {
+  std::uint64_t bits = (std::uint64_t{1} << run.count) - 1;
+  if (!is_compact(sources_.kernel)) return bits;
+  // Most are ruled out by one axis alone, in a loop that has no branch.
+  std::array<double, Tree::kLeaf> farthest{};
+  for (size_t axis = 0; axis < dims_; ++axis) {
+    const double* x = run.coordinates + axis * run.stride;
+    const double centre = centre_[axis];
+    const double inverse = sources_.inverse[axis];
+    for (size_t i = 0; i < run.count; ++i)
+      farthest[i] = std::max(farthest[i], square((x[i] - centre) * inverse));
+  }
+  for (size_t i = 0; i < run.count; ++i)
+    bits ^= static_cast<std::uint64_t>(farthest[i] > 1.001 * stretch_squared(run.position + i))
+            << i;
+  return bits;
+}
+
 void Window::gather(double reach_squared) {
   const Tree& tree = points_.tree();
   frontier_.extend(
@@ -160,8 +179,8 @@ void Window::gather(double reach_squared) {
             merges_ties_ && !holds_own && points_.is_tied(node) && points_.proxy_count(node) > 0;
         if (!merges && !node.is_leaf()) return false;
         const simd::Run run = merges ? points_.proxies(node) : points_.points(node);
-        for (size_t i = 0; i < run.count; ++i) {
-          const Member point = member(run, i);
+        for (auto bits = in_window(run); bits != 0; bits &= bits - 1) {
+          const Member point = member(run, static_cast<size_t>(std::countr_zero(bits)));
           if (point.level_weight == 0 || (holds_own && point.position == own_)) continue;
           if (!is_compact(sources_.kernel) || distance_squared(point) <= kMargin)
             members_.push_back(point);
@@ -210,35 +229,57 @@ void Window::tabulate() {
   members_.resize(size_ = kept);
 }
 
-/// -log(weight of i / weight of the anchor), from the difference of the two points themselves.
-double Window::depth_beyond(size_t i, size_t anchor) const {
+/// -log(weight of each point / weight of the anchor), from the differences of the points
+/// themselves.
+void Window::write_depths(size_t anchor, double* depths) const {
   const Kernel& kernel = sources_.kernel;
+  const size_t size = size_;
   const auto depth = [&](size_t k) { return depth_at(kernel, distance_squared(members_[k])); };
-  if (sources_.stretch != nullptr) return depth(i) - depth(anchor);
-  double total = 0;
-  for (size_t axis = 0; axis < dims_; ++axis) {
-    const double here = u(axis)[i];
-    const double there = u(axis)[anchor];
-    const double squares = (x(axis)[i] - x(axis)[anchor]) * sources_.inverse[axis] * (here + there);
-    if (squares != 0)
-      total += kernel.metric == Metric::manhattan ? squares / (std::abs(here) + std::abs(there))
-                                                  : squares;
+  const double own = depth(anchor);
+  if (sources_.stretch != nullptr) {
+    for (size_t i = 0; i < size; ++i) depths[i] = depth(i) - own;
+    return;
   }
-  if (kernel.family == Family::gaussian) return kernel.outer * total / (2 * stretch_squared_);
-  if (kernel.metric == Metric::manhattan) return kernel.outer * total / std::sqrt(stretch_squared_);
-  return total == 0
-             ? 0
-             : square(kernel.outer) * total / (stretch_squared_ * (depth(i) + depth(anchor)));
+  std::fill_n(depths, size, 0.0);
+  for (size_t axis = 0; axis < dims_; ++axis) {
+    const auto squares = [xs = x(axis), us = u(axis), from = x(axis)[anchor],
+                          there = u(axis)[anchor], inverse = sources_.inverse[axis]](size_t i) {
+      return (xs[i] - from) * inverse * (us[i] + there);
+    };
+    for (size_t i = 0; kernel.metric != Metric::manhattan && i < size; ++i) depths[i] += squares(i);
+    for (size_t i = 0; kernel.metric == Metric::manhattan && i < size; ++i) {
+      if (squares(i) != 0)
+        depths[i] += squares(i) / (std::abs(u(axis)[i]) + std::abs(u(axis)[anchor]));
+    }
+  }
+  if (kernel.family == Family::gaussian || kernel.metric == Metric::manhattan) {
+    const double factor =
+        kernel.outer /
+        (kernel.family == Family::gaussian ? 2 * stretch_squared_ : std::sqrt(stretch_squared_));
+    for (size_t i = 0; i < size; ++i) depths[i] *= factor;
+    return;
+  }
+  for (size_t i = 0; i < size; ++i) {
+    if (depths[i] != 0)
+      depths[i] = square(kernel.outer) * depths[i] / (stretch_squared_ * (depth(i) + own));
+  }
 }
 
 void Window::weigh_shifted(double* weights) {
   if (size_ == 0) return;
   const Kernel& kernel = sources_.kernel;
+  // Each round finds the nearest point to another 15 digits of a depth.
+  constexpr size_t kMostRounds = 24;
   size_t anchor = 0;
-  for (size_t i = 1; i < size_; ++i) anchor = depth_beyond(i, anchor) < 0 ? i : anchor;
+  for (size_t round = 1;; ++round) {
+    write_depths(anchor, weights);
+    const double least = range_of(weights, size_).first;
+    if (!(least < 0) || round == kMostRounds) break;
+    anchor = static_cast<size_t>(std::find(weights, weights + size_, least) - weights);
+  }
   log_scale_ = -depth_at(kernel, distance_squared(members_[anchor]));
   for (size_t i = 0; i < size_; ++i) {
-    const double depth = depth_beyond(i, anchor);
+    const double depth = weights[i];
     weights[i] = depth < kUnderflowDepth ? std::exp(-depth) : 0;
     if (kernel.variant != Variant::slope) continue;
     const double stretch = stretch_squared(members_[i].position);

@@ -56,8 +56,9 @@ class Window {
   [[nodiscard]] double stretch_squared(size_t position) const;
   [[nodiscard]] Member member(const simd::Run& run, size_t i) const;
   [[nodiscard]] double distance_squared(const Member& point) const;
-  [[nodiscard]] double depth_beyond(size_t i, size_t anchor) const;
+  void write_depths(size_t anchor, double* depths) const;
   void find_nearest(Node node);
+  [[nodiscard]] std::uint64_t in_window(const simd::Run& run) const;
   void gather(double reach_squared);
   void tabulate();
   void weigh_shifted(double* weights);

@@ -70,9 +70,7 @@ std::vector<Row> rows_outside(const Index& index, const std::array<double, 3>& l
       rows.insert(rows.end(), batch.data(), batch.data() + count);
     }
   });
-  std::vector<Row> rows;
-  for (const auto& some : found) rows.insert(rows.end(), some.begin(), some.end());
-  return rows;
+  return joined(found);
 }
 
 }  // namespace kernfit

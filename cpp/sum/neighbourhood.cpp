@@ -8,19 +8,18 @@
 namespace kernfit {
 namespace {
 
-/// Weights beyond this depth matter only to queries that are far from all the data.
-constexpr double kDepth = 75;
 constexpr size_t kSample = 1024;
 constexpr size_t kGrain = size_t{1} << 16U;
 
 }  // namespace
 
 Neighbourhood::Neighbourhood(const Sources& sources, size_t order, const Queries& queries,
-                             std::span<const Row> ids, std::vector<double> total_mass, Team& team)
+                             std::span<const Row> ids, double depth, std::vector<double> total_mass,
+                             Team& team)
     : sources_(sources),
       dims_(sources.dims()),
       reach_(is_compact(sources.kernel) ? 1.001
-                                        : std::sqrt(distance_squared_at(sources.kernel, kDepth))) {
+                                        : std::sqrt(distance_squared_at(sources.kernel, depth))) {
   find_core();
   mark(queries, ids);
   const std::vector<Row> rows = marked_rows(team);

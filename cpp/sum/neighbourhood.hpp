@@ -10,9 +10,13 @@ namespace kernfit {
 /// It takes one cheap pass over the points, where a tree over all of them would take many.
 class Neighbourhood {
  public:
-  /// For up to three columns. `sources` must outlive it. `total_mass` is by column, if known.
+  /// To try in turn. Weights beyond the first matter only to queries in gaps of the data.
+  static constexpr std::array kDepths{75.0, 1e3, 2e4};
+
+  /// For up to three columns. `sources` must outlive it. It holds the points that weigh over
+  /// exp(-depth). `total_mass` is by column, if known.
   Neighbourhood(const Sources& sources, size_t order, const Queries& queries,
-                std::span<const Row> ids, std::vector<double> total_mass, Team& team);
+                std::span<const Row> ids, double depth, std::vector<double> total_mass, Team& team);
   Neighbourhood(const Neighbourhood&) = delete;
   Neighbourhood& operator=(const Neighbourhood&) = delete;
   ~Neighbourhood() = default;

@@ -50,6 +50,13 @@ const WeightedTree& Plan::points(Team& team) const {
   });
 }
 
+double Plan::setup_cost() const {
+  if (points_.peek() != nullptr) return 0;
+  const bool has_tree = sources_.index->has_tree(sources_.bandwidth);
+  return tree_load_cost(sources_) +
+         (has_tree ? 0 : tree_build_cost(sources_.size(), sources_.dims()));
+}
+
 Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
   const bool is_stretched = !queries.stretch_squared.empty();
   const bool may_sweep = !is_stretched && sweep_supports(sources_);
@@ -64,7 +71,7 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
     if (engine == Engine::gauss_transform && may_transform)
       layout = gauss::Transform::layout(sources_, request_, std::max<size_t>(count, 1U << 22U));
     const bool is_possible =
-        std::array{true, may_sweep, may_transform,
+        std::array{true, may_sweep, !layout.regions.empty(),
                    may_grid && grid_cost(sources_, request_, queries) < kInfinity, true}
             .at(forced);
     return is_possible ? engine : Engine::tree;
@@ -76,14 +83,8 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
       real(count) * real(sources_.size()) < tuning::kTinyPairs)
     return Engine::tree;
 
-  double setup = 0;
-  if (points_.peek() == nullptr) {
-    setup = tree_load_cost(sources_) + (sources_.index->has_tree(sources_.bandwidth)
-                                            ? 0
-                                            : tree_build_cost(sources_.size(), sources_.dims()));
-  } else if (queries.size < Tree::kLeaf) {
-    return Engine::tree;
-  }
+  if (points_.peek() != nullptr && queries.size < Tree::kLeaf) return Engine::tree;
+  double setup = setup_cost();
   const auto by_search = [&] {
     const double share = share_in_reach(sources_, queries, request_.rtol);
     const bool is_sorted = queries.is_every_point;
@@ -108,7 +109,7 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
     best = {grid_cost(sources_, request_, queries), Engine::grid};
   }
   // If that engine keeps nothing, a plan that is called again invests in what it can keep.
-  if (was_used_ && (may_grid || !layout.fits_at_once)) setup = 0;
+  if (was_used_ && (may_grid || !layout.fits_at_once())) setup = 0;
   if (best.first < setup) return best.second;
 
   const auto [cost, engine] = by_search();
@@ -120,7 +121,7 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
   gauss::Layout layout;
   const Engine engine = choose(queries, layout);
   latest_engine.store(engine, std::memory_order_relaxed);
-  was_used_.store(true, std::memory_order_relaxed);
+  const bool was_used = was_used_.exchange(true, std::memory_order_relaxed);
   const Take take_without_own = [&](Block& block) {
     if (queries.leaves_out) leave_own_out(queries, block);
     consumer.take(block);
@@ -141,15 +142,7 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
       missed = sum_by_sweep(points(team), request_, queries, take_without_own, team);
       break;
     case Engine::gauss_transform:
-      if (layout.fits_at_once) {
-        const auto build = [&] {
-          return std::make_unique<gauss::Transform>(sources_, request_, layout, team);
-        };
-        missed = transform_.get(build).sum(queries, take_without_own, team);
-      } else {
-        missed =
-            gauss::Transform(sources_, request_, layout, team).sum(queries, take_without_own, team);
-      }
+      missed = sum_by_lattices(queries, layout, take_without_own, was_used, team);
       break;
     case Engine::grid:
       missed = sum_by_grid(sources_, request_, queries, consumer.take, team);
@@ -163,6 +156,26 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
   const bool tries_tree =
       engine == Engine::tree ? is_worth_a_second_try(queries, missed) : engine != Engine::direct;
   return finish(queries, std::move(missed), consumer, tries_tree, team);
+}
+
+/// Ill-conditioned fits, as in tight clusters or at the data's edge, miss where pairs are many.
+std::vector<Row> Plan::sum_by_lattices(const Queries& queries, const gauss::Layout& layout,
+                                       const Take& take, bool invests, Team& team) const {
+  if (!layout.fits_at_once())
+    return gauss::Transform(sources_, request_, layout, team).sum(queries, {}, take, team);
+  const gauss::Transform& transform = transform_.get(
+      [&] { return std::make_unique<gauss::Transform>(sources_, request_, layout, team); });
+  std::vector<Row> missed = transform.sum(queries, {}, take, team);
+  if (missed.empty()) return missed;
+
+  const double share = share_in_reach(sources_, queries, request_.rtol, missed);
+  const double setup = invests ? 0 : setup_cost() * std::min(share * real(missed.size()), 1.0);
+  const double worth =
+      tuning::kFinerShare * (setup + tree_cost(sources_, request_, missed.size(), false, share));
+  if (worth < transform.build_cost()) return missed;
+  const gauss::Layout finer = transform.finer_layout(missed.size());
+  if (finer.regions.empty() || worth < finer.build_cost) return missed;
+  return gauss::Transform(sources_, request_, finer, team).sum(queries, missed, take, team);
 }
 
 /// On a second try the tree reaches further for moments, and for nothing else. Windows of few
@@ -191,19 +204,27 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
   const size_t size = sources_.size();
   if (!ids.empty() && size > tuning::kSmallTree && ids.size() < size / 2 && sources_.dims() <= 3 &&
       sources_.is_stationary() && queries.stretch_squared.empty() && points_.peek() == nullptr) {
-    // Picking out neighbours takes a pass over the points, so it is done once; a later call that
+    // Picking out neighbours takes a pass over the points, so one call does it; a later call that
     // needs others builds the whole tree, after which no call takes O(n).
+    const auto pick = [&](double depth) {
+      const gauss::Transform* transform = transform_.peek();
+      return std::make_unique<Neighbourhood>(
+          sources_, request_.terms.order(), queries, ids, depth,
+          transform == nullptr ? std::vector<double>() : transform->total_mass(), team);
+    };
     bool is_new = false;
     const Neighbourhood& near = neighbourhood_.get([&] {
       is_new = true;
-      const gauss::Transform* transform = transform_.peek();
-      return std::make_unique<Neighbourhood>(
-          sources_, request_.terms.order(), queries, ids,
-          transform == nullptr ? std::vector<double>() : transform->total_mass(), team);
+      return pick(Neighbourhood::kDepths[0]);
     });
     if (is_new ? near.points() != nullptr : near.serves(queries, ids)) {
       search(*near.points(), near.omitted());
       if (!consumer.make_redo) return ids;
+      for (size_t k = 1; is_new && !ids.empty() && k < Neighbourhood::kDepths.size(); ++k) {
+        const auto wider = pick(Neighbourhood::kDepths.at(k));
+        if (wider->points() == nullptr) break;
+        search(*wider->points(), wider->omitted());
+      }
     }
   }
   if (!ids.empty()) search(points(team), {});

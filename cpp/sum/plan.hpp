@@ -22,8 +22,9 @@ struct Consumer {
 
 /// The sums of one request over one set of sources: the only place that chooses an engine.
 ///
-/// The cheapest engine answers first. What it misses goes to the tree, and what that misses to the
-/// direct sum. Everything built is kept for later calls, which may come from many threads.
+/// The cheapest engine answers first. What it misses goes to a finer lattice or the tree, and what
+/// that misses to the direct sum. Everything built is kept for later calls, which may come from
+/// many threads.
 class Plan {
  public:
   /// With `is_reused`, the first call builds as if many queries were to follow.
@@ -42,7 +43,12 @@ class Plan {
   const WeightedTree& points(Team& team) const;
 
  private:
+  /// Nanoseconds that the tree over all points would still take to build.
+  [[nodiscard]] double setup_cost() const;
   Engine choose(const Queries& queries, gauss::Layout& layout) const;
+  /// With `invests`, a tree that later calls can use counts as free.
+  std::vector<Row> sum_by_lattices(const Queries& queries, const gauss::Layout& layout,
+                                   const Take& take, bool invests, Team& team) const;
   std::vector<Row> finish(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,
                           bool tries_tree, Team& team) const;
   [[nodiscard]] bool is_worth_a_second_try(const Queries& queries,

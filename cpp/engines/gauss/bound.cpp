@@ -114,7 +114,7 @@ void Bound::cover_outside(const Seen& seen, const Region& region) {
     }
     return weight_at(distance);
   };
-  const std::vector<double> inside = total_mass_;
+  inside_mass_ = total_mass_;
   const double at_halo = weight_at(kHalo);
   for (size_t c = 0; c < seen.unseen_mass.size(); ++c) {
     total_mass_[c] += seen.unseen_mass[c];
@@ -131,7 +131,7 @@ void Bound::cover_outside(const Seen& seen, const Region& region) {
         return std::abs(column[i]) * weight_of(rows[first + i]);
       };
       total_mass_[c] += mass;
-      far_error_[c] += mass > kHeavy * inside[c] ? sum_of(count, weighed) : mass * at_halo;
+      far_error_[c] += mass > kHeavy * inside_mass_[c] ? sum_of(count, weighed) : mass * at_halo;
     }
   }
 }

@@ -28,6 +28,8 @@ class Bound {
 
   /// Per column, a bound on the mass of all the sources; exact if all were seen.
   [[nodiscard]] const std::vector<double>& total_mass() const { return total_mass_; }
+  /// The same, of the sources on the lattice alone.
+  [[nodiscard]] const std::vector<double>& inside_mass() const { return inside_mass_; }
   /// See Block::growth.
   [[nodiscard]] const std::vector<double>& growth() const { return growth_; }
   /// Writes the errors and floors of a block whose sums have been gathered.
@@ -46,7 +48,7 @@ class Bound {
   const NarrowAxes& narrow_;
   size_t shift_;
   Volume error_, floor_;
-  std::vector<double> total_mass_, far_error_, growth_;
+  std::vector<double> inside_mass_, total_mass_, far_error_, growth_;
 };
 
 }  // namespace kernfit::gauss

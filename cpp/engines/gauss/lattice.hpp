@@ -19,6 +19,7 @@ class Lattice {
 
   /// See Bound.
   [[nodiscard]] const std::vector<double>& total_mass() const { return bound_.total_mass(); }
+  [[nodiscard]] const std::vector<double>& inside_mass() const { return bound_.inside_mass(); }
 
   /// Answers those of `ids` (all, if empty) that are in the region, and returns the others in no
   /// order. No answer depends on the other queries.

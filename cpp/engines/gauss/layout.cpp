@@ -186,8 +186,8 @@ Layout lay_out(const Sources& sources, const Terms& terms, const Design& design,
   Planner::Choice choice = planner.choose();
   // Each region passes on the queries that it cannot answer, so the fullest goes first.
   std::ranges::stable_sort(choice.regions, std::greater{}, &Region::share);
-  return {std::move(choice.regions), choice.lattices + choice.spreading,
-          choice.queries / real(n_queries), choice.memory <= planner.most_memory()};
+  return {&design, std::move(choice.regions), choice.lattices + choice.spreading,
+          choice.queries / real(n_queries), choice.memory / planner.most_memory()};
 }
 
 }  // namespace kernfit::gauss

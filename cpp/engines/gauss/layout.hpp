@@ -17,12 +17,16 @@ struct Region {
 /// The regions worth a lattice, and in nanoseconds what they cost. Memory then follows the occupied
 /// space: far clusters get a lattice each, and sparse outliers none.
 struct Layout {
+  const Design* design = nullptr;
   std::vector<Region> regions;
   double build_cost = 0;
   /// Per query, with those that fall outside every region.
   double query_cost = 0;
+  /// Of the memory that lattices may take.
+  double memory_share = 0;
+
   /// False if the lattices fit in memory only one at a time.
-  bool fits_at_once = true;
+  [[nodiscard]] bool fits_at_once() const { return memory_share <= 1; }
 };
 
 /// Points this many standard deviations beyond a region are still spread to its lattice.

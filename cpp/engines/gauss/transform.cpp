@@ -1,18 +1,18 @@
 #include "engines/gauss/transform.hpp"
 
 #include <cmath>
-#include <numeric>
 #include <optional>
 
+#include "base/tuning.hpp"
 #include "index/outside.hpp"
 
 namespace kernfit::gauss {
 namespace {
 
-const Design& design_for(const Sources& sources, const Request& request) {
+const Design& design_for(const Sources& sources, const Request& request, double rtol) {
   const Terms& terms = request.terms;
-  Design::Needs needs{
-      sources.dims(), terms.order(), terms.degrees()[terms.size(1) - 1], request.rtol, 1, false};
+  Design::Needs needs{sources.dims(), terms.order(), terms.degrees()[terms.size(1) - 1], rtol, 1,
+                      false};
   for (size_t axis = 0; axis < sources.dims(); ++axis) {
     const double range = sources.index->high()[axis] - sources.index->low()[axis];
     if (range > 0) needs.spread = std::min(needs.spread, range / deviation(sources, axis) / 8);
@@ -43,36 +43,52 @@ bool Transform::supports(const Sources& sources, const Request& request) {
 }
 
 Layout Transform::layout(const Sources& sources, const Request& request, size_t n_queries) {
-  return lay_out(sources, request.terms, design_for(sources, request), n_queries);
+  const Terms& terms = request.terms;
+  const auto cost = [&](const Layout& one) {
+    return one.build_cost + real(n_queries) * one.query_cost;
+  };
+  Layout layout = lay_out(sources, terms, design_for(sources, request, request.rtol), n_queries);
+  if (terms.order() < 2 || 4 * n_queries < sources.size() ||
+      cost(layout) < 10 * tuning::kLayoutCost)
+    return layout;
+  // Fits magnify errors, so where the nodes are a small part of the work, closer ones spare misses.
+  const Design& finer = design_for(sources, request, request.rtol / tuning::kSlightlyFiner);
+  if (&finer == layout.design) return layout;
+  Layout other = lay_out(sources, terms, finer, n_queries);
+  return other.fits_at_once() && cost(other) < tuning::kSlightlyDearer * cost(layout) ? other
+                                                                                      : layout;
+}
+
+Layout Transform::finer_layout(size_t n_queries) const {
+  const Design& design = design_for(sources_, request_, request_.rtol / tuning::kFiner);
+  if (&design == layout_.design) return {};
+  const Layout finer = lay_out(sources_, request_.terms, design, n_queries);
+  return finer.memory_share + layout_.memory_share <= 1 ? finer : Layout{};
 }
 
 Transform::Transform(const Sources& sources, const Request& request, Layout layout, Team& team)
-    : sources_(sources),
-      request_(request),
-      design_(design_for(sources, request)),
-      layout_(std::move(layout)) {
-  if (!layout_.fits_at_once) return;
+    : sources_(sources), request_(request), layout_(std::move(layout)) {
+  if (!layout_.fits_at_once()) return;
   Candidates candidates;
   for (const Region& region : layout_.regions) {
     if (lattices_.size() == 1)
-      candidates = {beyond_interior(sources, layout_.regions[0], team), total_mass()};
-    lattices_.emplace_back(sources, request, design_, region, candidates, team);
+      candidates = {beyond_interior(sources, layout_.regions[0], team), lattices_[0].inside_mass()};
+    lattices_.emplace_back(sources, request, *layout_.design, region, candidates, team);
   }
 }
 
-std::vector<Row> Transform::sum(const Queries& queries, const Take& take, Team& team) const {
+std::vector<Row> Transform::sum(const Queries& queries, std::span<const Row> ids, const Take& take,
+                                Team& team) const {
   const size_t n_regions = layout_.regions.size();
-  std::vector<Row> rest(n_regions == 0 ? queries.size : 0);
-  std::iota(rest.begin(), rest.end(), Row{0});
-  if (n_regions == 0) return rest;
+  std::vector<Row> rest(ids.begin(), ids.end());
   Missed missed;
   std::vector<double> total_mass;
   for (size_t k = 0; k == 0 || (k < n_regions && !rest.empty()); ++k) {
     std::optional<Lattice> passing;
-    const Lattice& lattice =
-        layout_.fits_at_once
-            ? lattices_[k]
-            : passing.emplace(sources_, request_, design_, layout_.regions[k], Candidates{}, team);
+    const Lattice& lattice = layout_.fits_at_once()
+                                 ? lattices_[k]
+                                 : passing.emplace(sources_, request_, *layout_.design,
+                                                   layout_.regions[k], Candidates{}, team);
     rest = lattice.answer(queries, rest, take, missed, team);
     if (k == 0) total_mass = lattice.total_mass();
   }

@@ -17,16 +17,21 @@ class Transform {
   static bool supports(const Sources& sources, const Request& request);
   static Layout layout(const Sources& sources, const Request& request, size_t n_queries);
 
-  /// `sources` and `request` must outlive it. Lattices that do not fit at once are built by each
-  /// sum.
+  /// `sources` and `request` must outlive it, and the layout needs a region. Lattices that do not
+  /// fit at once are built by each sum.
   Transform(const Sources& sources, const Request& request, Layout layout, Team& team);
 
+  [[nodiscard]] double build_cost() const { return layout_.build_cost; }
   [[nodiscard]] double query_cost() const { return layout_.query_cost; }
+  /// For queries that it misses. Without regions if none is finer, or fits in memory beside it.
+  [[nodiscard]] Layout finer_layout(size_t n_queries) const;
   /// Per column, the absolute values of all the sources added up; empty if no lattice is kept.
   [[nodiscard]] std::vector<double> total_mass() const {
     return lattices_.empty() ? std::vector<double>() : lattices_[0].total_mass();
   }
-  std::vector<Row> sum(const Queries& queries, const Take& take, Team& team) const;
+  /// Answers the queries that `ids` picks, or all if it is empty. Returns those that missed.
+  std::vector<Row> sum(const Queries& queries, std::span<const Row> ids, const Take& take,
+                       Team& team) const;
 
  private:
   void answer_with_zero(const Queries& queries, std::span<const Row> ids,
@@ -35,7 +40,6 @@ class Transform {
 
   const Sources& sources_;
   const Request& request_;
-  const Design& design_;
   Layout layout_;
   std::deque<Lattice> lattices_;
 };
