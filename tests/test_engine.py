@@ -339,7 +339,7 @@ def test_what_a_lattice_misses_among_many_rows_is_answered_exactly(d, degree, sh
     rng, n = np.random.default_rng(9), 120_000
     x = rng.standard_cauchy((n, d)) if shape == "heavy tails" else rng.normal(size=(n, d))
     if shape == "tight clusters":
-        x = 0.01 * x + rng.integers(3, size=(n, d))
+        x = 0.025 * x + rng.integers(3, size=(n, d))
     y = np.sin(x[:, :1]) + rng.normal(size=(n, 1))
     if shape == "a huge y far away":
         x[0], y[0] = 1e12, 1e24

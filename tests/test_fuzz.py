@@ -39,12 +39,16 @@ HARD_CASES = {
     "an outlier whose weight cancels but for faint points": (110, [15967]),
     "a constant column among stiff weights": (110, [25630]),
     "nearly dependent terms at the least rtol": (110, [701, 45374]),
+    "an outlier that the fit weighs far less than the kernel does": (112, [88296]),
 }
 HARD_DISCRETE_CASES = {
     "an outlier whose weight cancels but for faint values": (111, [27924, 38298]),
     "a heavy weight far out, in high moments": (111, [30220]),
     "a slope that a faint value moves": (111, [35886]),
     "terms that only faint values keep independent": (111, [76, 3277, 5455, 35970, 38150]),
+    "a fit far below the mean of values of one sign": (113, [26812, 40125]),
+    "a polynomial through the means at a few values": (113, [78851]),
+    "a slope beside products of faint columns, which underflow": (113, [73132]),
 }
 
 

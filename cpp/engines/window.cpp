@@ -107,6 +107,19 @@ void Window::open(Row query, double tolerance) {
   reach_for(tolerance, false);
 }
 
+bool Window::pass_to(Row query) {
+  if (centre_ == nullptr || queries_.points == nullptr || queries_.leaves_out) return false;
+  const auto is_same = [&](const auto* rows, size_t width) {
+    return std::equal(rows + query * width, rows + (query + 1) * width, rows + query_ * width);
+  };
+  const std::vector<double>& stretches = queries_.stretch_squared;
+  if (!is_same(queries_.points, dims_) || !is_same(queries_.codes, sources_.tables.size()) ||
+      !is_same(stretches.data(), stretches.empty() ? 0 : 1))
+    return false;
+  query_ = query;
+  return true;
+}
+
 bool Window::deepen(double tolerance) {
   return !is_compact(sources_.kernel) && size_ > 0 && reach_for(tolerance, true);
 }

@@ -16,6 +16,8 @@ class Window {
 
   /// Gathers points until the rest are within `tolerance` of each column's absolute sum.
   void open(Row query, double tolerance);
+  /// If this query has the same window as the one before, takes it up and returns true.
+  bool pass_to(Row query);
   /// Gathers more, towards a smaller tolerance. Returns false if there is nothing to add.
   bool deepen(double tolerance);
   /// False if points that the tree lacks could matter.

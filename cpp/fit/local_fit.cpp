@@ -1,6 +1,7 @@
 #include "fit/local_fit.hpp"
 
 #include <cmath>
+#include <ranges>
 #include <stdexcept>
 
 #include "simd/dispatch.hpp"
@@ -40,6 +41,18 @@ double cap_of(const Sources& sources, size_t column) {
   return kMultiple * *median;
 }
 
+/// The largest sample weight; but where a window may hold just a few places, ties add up there.
+double heaviest_of(const Sources& sources, size_t degree) {
+  const auto is_coarse = [&](size_t axis) {
+    const std::span<const double> values = sources.index->few_values(axis);
+    return !values.empty() &&
+           (values.size() <= degree + 1 ||
+            3 * (values.back() - values.front()) * sources.inverse[axis] > real(values.size()));
+  };
+  if (std::ranges::all_of(std::views::iota(size_t{0}, sources.dims()), is_coarse)) return kInfinity;
+  return sources.weights == nullptr ? 1 : range_of(sources.weights, sources.size()).second;
+}
+
 Request request_for(size_t dims, const FitOptions& options, size_t power) {
   const size_t extra = power == 1 ? 1 : 0;
   Request request{
@@ -55,15 +68,12 @@ Request request_for(size_t dims, const FitOptions& options, size_t power) {
 
 LocalFit::Prepared::Prepared(const Sources& sources, const FitOptions& options, size_t power)
     : plan(sources, request_for(sources.dims(), options, power), options.is_reused),
-      discrete(sources, plan.request().terms, options.degree, options.rtol) {
+      discrete(sources, plan.request().terms, options.degree, options.rtol),
+      products(plan.request().terms.products(options.degree)) {
   const Terms& terms = plan.request().terms;
-  const size_t n_basis = Terms::count_up_to(sources.dims(), options.degree);
-  for (size_t k = 0; k < n_basis * n_basis; ++k)
-    products.push_back(terms.product(k / n_basis, k % n_basis));
   for (size_t c = 0; options.degree > 0 && c < sources.n_values; ++c)
     y_cap.push_back(cap_of(sources, c));
-  if (options.degree > 0 && sources.weights != nullptr)
-    heaviest = range_of(sources.weights, sources.size()).second;
+  if (options.degree > 0) heaviest = heaviest_of(sources, options.degree);
   for (size_t k = 1; k <= power; ++k) {
     for (size_t axis = 0; axis < sources.dims(); ++axis) {
       for (size_t term = 0; term < terms.size(); ++term) {

@@ -75,7 +75,6 @@ class LocalFit {
     Prepared(const Sources& sources, const FitOptions& options, size_t power);
     Plan plan;
     DiscreteAxes discrete;
-    /// [a][b]: the term of basis a times basis b.
     std::vector<size_t> products;
     /// [axis][term of degree up to 2p]: that term times u, and times u^2, along the axis.
     std::array<std::vector<size_t>, 2> raised;

@@ -46,10 +46,8 @@ Variance::Variance(const LocalFit& fit, const double* noise, size_t columns)
       direct_(
           with_noise(fit.sources(), noise, columns, false),
           {.terms = Terms(fit.sources().dims(), 0, 0), .rtol = kTolerance, .floor_per_mass = {}},
-          false) {
-  const size_t n_basis = fit.n_basis();
-  for (size_t k = 0; k < n_basis * n_basis; ++k)
-    products_.push_back(squared_.request().terms.product(k / n_basis, k % n_basis));
+          false),
+      products_(squared_.request().terms.products(fit.options().degree)) {
   const double dropped = DiscreteAxes::kNegligible * fit_.options().rtol;
   const bool may_drop = fit_.discrete_axes().may_isolate();
   for (size_t c = 0; c < columns; ++c) {

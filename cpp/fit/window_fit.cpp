@@ -12,6 +12,8 @@ constexpr double kRankThreshold = 1e-7;
 constexpr double kLeastTwin = 1e-6;
 /// Lighter points count as 0, before their weights lose digits.
 constexpr double kLeastWeight = 1e-300;
+/// Products of columns that only such light points support can be too small to square.
+constexpr double kLeastProduct = 1e-150;
 /// A fit that keeps less than this share of its values' size looks further, but not past roundings.
 constexpr double kCancelled = 0.1;
 constexpr double kLeastTolerance = 1e-16;
@@ -40,6 +42,7 @@ WindowFit::WindowFit(size_t dims, size_t degree, double ridge, double rtol)
       query_(dims) {}
 
 bool WindowFit::fit(Window& window, Row query) {
+  if (window_ == &window && window.pass_to(query)) return window.size() > 0;
   window_ = &window;
   window.open(query, rtol_ / (full_degree_ > 0 ? 1e4 : 1e2));
   if (window.size() == 0) return false;
@@ -157,7 +160,9 @@ bool WindowFit::at_query(size_t target, std::vector<double>& out) {
     }
     // A dependent term's residual polynomial is 0 on the window, and has to be so here as well, up
     // to the roundings that it inherits.
-    const double allowed = kRankThreshold * size + 8 * kRounding * uncancelled;
+    const bool underflows = k > dims_ && orthogonal_.length(k) < kLeastProduct;
+    const double allowed =
+        kRankThreshold * size + 8 * kRounding * uncancelled + (underflows ? kLeastProduct : 0);
     if (orthogonal_.is_dependent(k) && !(std::abs(out[k]) <= allowed)) return false;
     const double scale = orthogonal_.is_dependent(k) ? 0 : 1 / orthogonal_.remainder(k);
     out[k] *= scale;

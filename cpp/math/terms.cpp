@@ -1,6 +1,7 @@
 #include "math/terms.hpp"
 
 #include <numeric>
+#include <span>
 #include <stdexcept>
 #include <string>
 
@@ -71,10 +72,16 @@ void Terms::add_up_to(size_t order, bool times_squares) {
   }
 }
 
-size_t Terms::product(size_t a, size_t b) const {
-  Exponents sum = exponents_[a];
-  for (size_t axis = 0; axis < sum.size(); ++axis) sum[axis] += exponents_[b][axis];
-  return find(sum);
+std::vector<size_t> Terms::products(size_t degree) const {
+  const std::span basis(exponents_.data(), count_up_to(exponents_[0].size(), degree));
+  std::vector<size_t> table;
+  for (const Exponents& a : basis) {
+    for (Exponents sum : basis) {
+      for (size_t axis = 0; axis < sum.size(); ++axis) sum[axis] += a[axis];
+      table.push_back(find(sum));
+    }
+  }
+  return table;
 }
 
 void Terms::evaluate(const double* u, size_t count, double* out) const {

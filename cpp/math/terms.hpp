@@ -34,7 +34,8 @@ class Terms {
 
   [[nodiscard]] const Exponents& exponents(size_t term) const { return exponents_[term]; }
   [[nodiscard]] size_t find(const Exponents& exponents) const { return places_.at(exponents); }
-  [[nodiscard]] size_t product(size_t a, size_t b) const;
+  /// [a][b]: the term that is a times b, for the terms up to a degree.
+  [[nodiscard]] std::vector<size_t> products(size_t degree) const;
 
   /// Term t is term parent[t] times u[axis[t]].
   [[nodiscard]] const std::vector<size_t>& parents() const { return parents_; }

@@ -177,7 +177,7 @@ struct Solve {
   const double* growth;
   const double* y_floor;
   const double* y_cap;  ///< the most that the window's mean |y| may count for
-  double heaviest;      ///< the largest sample weight
+  double heaviest;      ///< the most sample weight that one place may have
   double ridge;         ///< for a basis of one term
   double rtol;
   double pivot_over_error;         ///< the least ratio of a pivot to its error

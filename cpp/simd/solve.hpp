@@ -54,6 +54,9 @@ class Equations {
   static constexpr double kLeastPivot = 1e-9;
   static constexpr double kMostLeverage = 0.4;
   static constexpr double kMostMeanOverFit = 30;
+  static constexpr double kSureShare = 0.015;
+  /// Of the window's mean |y|: the error that any fit may have, even if it is 0.
+  static constexpr double kLeastError = 1e-12;
   static constexpr double kLeverageSlack = 10;
 
   [[nodiscard]] Lanes at(const double* rows, size_t row) const {
@@ -136,12 +139,15 @@ class Equations {
       const Lanes sum = at(task_.moments, task_.first_rest_row + (column - 1) * task_.n_rest_terms);
       const Lanes value = abs(Lanes::load(coefficient(column, 0)));
       const Lanes mean = at(task_.floor, column) * per_mass_;
-      // A fit far below a mean in which nothing cancels may have weights of 0 where y is not.
+      // Where no signs cancel, a fit far below the mean may have small weights where y is large.
       const Lanes trusted =
-          min(mean, max(fnma(abs(sum), per_mass_, mean), value * kMostMeanOverFit));
+          max(fnma(abs(sum), per_mass_, mean), min(value * kMostMeanOverFit, mean * kSureShare));
       const Lanes scale = max(max(min(trusted, task_.y_cap[column - 1]), value),
                               abs(Lanes::load(coefficient(column, target))));
-      const Lanes allowed = (scale + task_.y_floor[column - 1]) * tolerance;
+      const Lanes least =
+          min(at(task_.floor, column) * Lanes::load(inverse_pivot(0)), task_.y_cap[column - 1]) *
+          kLeastError;
+      const Lanes allowed = max((scale + task_.y_floor[column - 1]) * tolerance, least);
       doubt_ = doubt_ + unless_at_most(error, allowed, 1.0);
     }
   }

@@ -97,12 +97,19 @@ double sweep_cost(const Sources& sources, const Request& request, size_t count, 
   const double per_point = (2.5 * features + waves) * (has_kink(kernel) ? 2 : 1);
   // A chunk of queries is a quarter of a compact window wide.
   const double windows = (is_compact(kernel) ? 4 : 100) / std::max(share, 1 / size);
-  const double chunks = std::min(real(count), std::max({windows, real(count) / 256, size / 2048}));
-  const double passed = std::min(size, 2048 * (real(count) - chunks));
+  const double chunks =
+      std::min(real(count), std::max({windows, real(count) / simd::kStage, size / tuning::kEdge}));
+  const double passed = std::min(size, tuning::kEdge * (real(count) - chunks));
   const double core = std::min(share * size, is_compact(kernel) ? 150.0 : 2000.0);
   return (is_sorted ? 0 : tree_build_cost(count, 1)) +
          real(count) * (10 + per_point + square(powers) / 4) + passed * per_point +
          chunks * (900 + 60 * features + core * per_point / 3);
+}
+
+double direct_cost(const Sources& sources, const Queries& queries, double rtol,
+                   std::span<const Row> ids) {
+  return 100 * real(ids.size()) * real(sources.size()) *
+         share_in_reach(sources, queries, rtol, ids);
 }
 
 }  // namespace kernfit

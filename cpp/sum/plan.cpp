@@ -23,15 +23,25 @@ std::vector<Row> all_of(const Queries& queries) {
 
 /// Returns the queries for which the tree lacked points.
 std::vector<Row> sum_directly(const WeightedTree& points, const Omitted& omitted,
-                              const Queries& queries, std::span<const Row> ids,
+                              const Queries& queries, std::vector<Row> ids,
                               const Consumer& consumer, Team& team) {
+  // Equal queries that follow each other share one window.
+  if (queries.points != nullptr && !queries.leaves_out &&
+      !points.sources().index->few_values(0).empty()) {
+    const auto row = [&](Row id) {
+      return std::span(queries.points + id * queries.dims, queries.dims);
+    };
+    std::ranges::sort(
+        ids, [&](Row a, Row b) { return std::ranges::lexicographical_compare(row(a), row(b)); });
+  }
   const size_t grain = std::clamp<size_t>(ids.size() / 64, 1, 64);
   Missed incomplete;
   team.run(ceil_div(ids.size(), grain), 5e3 * real(ids.size()), [&](Items& items) {
     Window window(points, omitted, queries, true);
     const auto redo = consumer.make_redo();
     for (size_t item = 0; items.next(item);) {
-      for (const Row id : ids.subspan(item * grain, std::min(grain, ids.size() - item * grain))) {
+      for (const Row id :
+           std::span(ids).subspan(item * grain, std::min(grain, ids.size() - item * grain))) {
         redo(window, id);
         if (!window.is_complete()) incomplete.add({id});
         if (window.size() > 10'000) team.check();
@@ -198,8 +208,11 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
     if (tries_tree)
       ids =
           sum_by_tree(points, omitted, request_, consumer.atol, queries, ids, consumer.take, team);
-    if (!ids.empty() && consumer.make_redo)
-      ids = sum_directly(points, omitted, queries, ids, consumer, team);
+    if (ids.empty() || !consumer.make_redo) return;
+    // The tree may have missed for want of points, and a large window is slow to find that out.
+    const bool may_lack = tries_tree && omitted.clearance_squared;
+    if (!may_lack || direct_cost(sources_, queries, request_.rtol, ids) < setup_cost())
+      ids = sum_directly(points, omitted, queries, std::move(ids), consumer, team);
   };
   const size_t size = sources_.size();
   if (!ids.empty() && size > tuning::kSmallTree && ids.size() < size / 2 && sources_.dims() <= 3 &&
