@@ -25,7 +25,6 @@ nav:
       - accuracy.md
       - speed.md
       - evidence.md
-      - evidence-partially-linear.md
       - dimension.md
   - api.md
   - Working on kernfit:
