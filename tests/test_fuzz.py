@@ -49,6 +49,7 @@ HARD_DISCRETE_CASES = {
     "a fit far below the mean of values of one sign": (113, [26812, 40125]),
     "a polynomial through the means at a few values": (113, [78851]),
     "a slope beside products of faint columns, which underflow": (113, [73132]),
+    "a slope beside a dummy's square, under stiff weights": (116, [11365, 39744]),
 }
 
 

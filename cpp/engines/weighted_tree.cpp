@@ -13,7 +13,7 @@ namespace {
 /// Interpolating exp(x t) on [-1, 1] at 15 Chebyshev points is good to kSmoothError up to this x.
 constexpr size_t kSmoothProxies = 15;
 constexpr double kSmoothRate = 1.2;
-/// Nodes up to this size get their proxies from their points, larger ones from their children's.
+/// Points taken at a time. Much larger nodes get their proxies from their children's.
 constexpr size_t kBatch = 256;
 constexpr size_t kMaxProxies = 4096;
 

@@ -242,8 +242,7 @@ void Window::tabulate() {
   members_.resize(size_ = kept);
 }
 
-/// -log(weight of each point / weight of the anchor), from the differences of the points
-/// themselves.
+/// -log(each point's weight / the anchor's), from the differences of the points themselves.
 void Window::write_depths(size_t anchor, double* depths) const {
   const Kernel& kernel = sources_.kernel;
   const size_t size = size_;

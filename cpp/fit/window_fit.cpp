@@ -14,6 +14,8 @@ constexpr double kLeastTwin = 1e-6;
 constexpr double kLeastWeight = 1e-300;
 /// Products of columns that only such light points support can be too small to square.
 constexpr double kLeastProduct = 1e-150;
+/// Under stiff weights the bound on a reading's roundings has no limit, and would excuse anything.
+constexpr double kMostStray = 1e-12;
 /// A fit that keeps less than this share of its values' size looks further, but not past roundings.
 constexpr double kCancelled = 0.1;
 constexpr double kLeastTolerance = 1e-16;
@@ -150,8 +152,9 @@ bool WindowFit::at_query(size_t target, std::vector<double>& out) {
   uncancelled_.resize(count);
   for (size_t k = 0; k < count; ++k) {
     // A term's typical size stands in where its reading is 0; for a slope, over the window's range.
-    double size = std::abs(out[k]) + orthogonal_.length(k) / std::sqrt(mass_) *
-                                         (target == 0 ? 1 : scales_[target - 1]);
+    const double unit = target == 0 ? 1 : scales_[target - 1];
+    const double length = orthogonal_.length(k);
+    double size = std::abs(out[k]) + length / std::sqrt(mass_) * unit;
     double uncancelled = std::abs(out[k]);
     for (size_t j = 0; j < k; ++j) {
       out[k] -= orthogonal_.part(j, k) * out[j];
@@ -159,10 +162,11 @@ bool WindowFit::at_query(size_t target, std::vector<double>& out) {
       uncancelled += std::abs(orthogonal_.part(j, k)) * uncancelled_[j];
     }
     // A dependent term's residual polynomial is 0 on the window, and has to be so here as well, up
-    // to the roundings that it inherits.
-    const bool underflows = k > dims_ && orthogonal_.length(k) < kLeastProduct;
-    const double allowed =
-        kRankThreshold * size + 8 * kRounding * uncancelled + (underflows ? kLeastProduct : 0);
+    // to the roundings that it inherits, and those of parts that should be 0.
+    const double stray =
+        std::min(8 * kRounding * length * absolute_sum(out.data(), k), kMostStray * unit);
+    const double underflow = k > dims_ && length < kLeastProduct ? kLeastProduct : 0;
+    const double allowed = kRankThreshold * size + 8 * kRounding * uncancelled + stray + underflow;
     if (orthogonal_.is_dependent(k) && !(std::abs(out[k]) <= allowed)) return false;
     const double scale = orthogonal_.is_dependent(k) ? 0 : 1 / orthogonal_.remainder(k);
     out[k] *= scale;

@@ -53,8 +53,10 @@ class Equations {
   /// A pivot this small beside its diagonal leaves the rank to the direct fit.
   static constexpr double kLeastPivot = 1e-9;
   static constexpr double kMostLeverage = 0.4;
-  static constexpr double kMostMeanOverFit = 30;
+  /// Where y has one sign, sum |l y| is taken to reach this share of the window's mean, unless that
+  /// is over kMostMeanOverFit times the fit.
   static constexpr double kSureShare = 0.015;
+  static constexpr double kMostMeanOverFit = 30;
   /// Of the window's mean |y|: the error that any fit may have, even if it is 0.
   static constexpr double kLeastError = 1e-12;
   static constexpr double kLeverageSlack = 10;

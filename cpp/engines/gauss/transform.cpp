@@ -55,8 +55,8 @@ Layout Transform::layout(const Sources& sources, const Request& request, size_t 
   const Design& finer = design_for(sources, request, request.rtol / tuning::kSlightlyFiner);
   if (&finer == layout.design) return layout;
   Layout other = lay_out(sources, terms, finer, n_queries);
-  return other.fits_at_once() && cost(other) < tuning::kSlightlyDearer * cost(layout) ? other
-                                                                                      : layout;
+  const bool is_cheap = cost(other) < tuning::kSlightlyDearer * cost(layout);
+  return is_cheap && other.fits_at_once() && !other.regions.empty() ? other : layout;
 }
 
 Layout Transform::finer_layout(size_t n_queries) const {
