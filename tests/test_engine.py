@@ -347,3 +347,15 @@ def test_what_a_lattice_misses_among_many_rows_is_answered_exactly(d, degree, sh
     order = np.argsort(np.abs(x - x.round() * (shape == "tight clusters")).min(axis=1))
     case = Case(x, Own(None, True), y, 0.15, checked=order[[0, n // 2, -3000, -300, -30, -3]])
     assert TrueFit(case, degree=degree).faults() == []
+
+
+@pytest.mark.parametrize("degree", [0, 2])
+def test_fits_and_variances_far_from_any_y_but_0_find_the_points_that_they_lack(degree):
+    rng, n = np.random.default_rng(10), 60_000
+    x = rng.normal(size=(n, 1))
+    y = np.maximum(x + 0.3 * rng.normal(size=(n, 1)), 0)
+    case = Case(x, Rows(x), y, 0.08, checked=np.argsort(x[:, 0])[[0, 100, 1000, 5000, n // 2]])
+    truth = TrueFit(case, degree=degree)
+    assert truth.faults() == []
+    variance = case.local_fit(degree=degree).variance(case.queries, y**2)
+    assert truth.variance_faults(variance, y**2, 1e-9) == []

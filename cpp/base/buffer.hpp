@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <iterator>
 #include <limits>
 #include <memory>
 #include <new>
@@ -27,10 +29,12 @@ constexpr size_t round_up(size_t a, size_t b) { return ceil_div(a, b) * b; }
 constexpr double square(double x) { return x * x; }
 constexpr double real(size_t n) { return static_cast<double>(n); }
 
-/// Lists of rows, one after another.
-inline std::vector<Row> joined(const std::vector<std::vector<Row>>& lists) {
+/// The rows of each item, one list after another.
+template <class Item, class RowsOf = std::identity>
+std::vector<Row> joined(const std::vector<Item>& items, RowsOf rows_of = {}) {
   std::vector<Row> rows;
-  for (const auto& list : lists) rows.insert(rows.end(), list.begin(), list.end());
+  for (const Item& item : items)
+    std::ranges::copy(std::invoke(rows_of, item), std::back_inserter(rows));
   return rows;
 }
 

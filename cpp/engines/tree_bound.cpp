@@ -142,24 +142,32 @@ bool TreeBound::is_wanted(Tree::Node node) const {
 }
 
 void TreeBound::cover_tail(double reach_squared, bool used_proxies) {
-  double clearance = kInfinity;
-  for (size_t lane = 0; omitted_.clearance_squared && lane < block_.count; ++lane) {
-    clearance = std::min(clearance,
-                         omitted_.clearance_squared(queries_.rows(&block_.ids[lane], 0, 1, row_)));
-  }
-  const double depth = depth_at(kernel_, clearance);
-  const double beyond = depth < kUnderflowDepth
-                            ? std::exp(-depth) * tail_growth(clearance, extra_depth(reach_squared))
-                            : 0;
   const double rounding =
       8 * kRounding + (used_proxies ? WeightedTree::kSmoothError / std::pow(2, order_) : 0);
   for (size_t c = 0; c < block_.columns; ++c) {
-    const double rest = tail_[c] + (beyond > 0 ? beyond * omitted_.mass[c] : 0);
     for (size_t lane = 0; lane < block_.count; ++lane)
-      block_.errors(c)[lane] = rest + rounding * block_.floors(c)[lane];
+      block_.errors(c)[lane] = tail_[c] + rounding * block_.floors(c)[lane];
   }
+  cover_omitted(extra_depth(reach_squared));
   set_growth(typical_distance(extra_depth(reach_squared)));
   block_.cover_far_mass(points_.sources());
+}
+
+void TreeBound::cover_omitted(double extra_depth) {
+  lacking_.clear();
+  for (size_t lane = 0; omitted_.clearance_squared && lane < block_.count; ++lane) {
+    const Row query = block_.ids[lane];
+    const double clearance = omitted_.clearance_squared(queries_.rows(&query, 0, 1, row_));
+    const double depth = depth_at(kernel_, clearance);
+    if (depth >= kUnderflowDepth) continue;
+    const double weight = std::exp(-depth) * tail_growth(clearance, extra_depth);
+    bool lacks = false;
+    for (size_t c = 0; c < block_.columns; ++c) {
+      lacks = lacks || weight * omitted_.mass[c] > block_.errors(c)[lane];
+      block_.errors(c)[lane] += weight * omitted_.mass[c];
+    }
+    if (lacks) lacking_.push_back(query);
+  }
 }
 
 /// Data narrower than the window have small moments, and errors as small.

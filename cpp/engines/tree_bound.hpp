@@ -31,11 +31,16 @@ class TreeBound {
   [[nodiscard]] bool is_wanted(Tree::Node node) const;
   /// Writes the errors, once the moments are about each query.
   void cover_tail(double reach_squared, bool used_proxies);
+  /// Whether most of that error is from points that the tree lacks.
+  [[nodiscard]] bool lacks_points(Row query) const {
+    return std::ranges::count(lacking_, query) > 0;
+  }
 
  private:
   [[nodiscard]] double extra_depth(double reach_squared) const;
   [[nodiscard]] double typical_distance(double extra_depth) const;
   [[nodiscard]] double tail_growth(double distance_squared, double extra_depth) const;
+  void cover_omitted(double extra_depth);
   void set_growth(double distance);
 
   const WeightedTree& points_;
@@ -49,6 +54,7 @@ class TreeBound {
   double order_, tail_share_ = 0, first_depth_ = 0;
   /// Per column: a floor for the whole block, what is out of reach, and that over what may be.
   std::vector<double> floor_, tail_, excess_;
+  std::vector<Row> lacking_;
   Buffer<double> row_;
 };
 

@@ -35,9 +35,9 @@ class Search {
   }
 
   /// Returns the queries that missed since the last call.
-  std::vector<Row> finish() {
+  TreeMisses finish() {
     if (!empty_.empty()) take_empty();
-    return std::exchange(block_.missed, {});
+    return std::exchange(misses_, {});
   }
 
   /// Sums for the queries at these positions of the query tree, which it may reorder.
@@ -131,6 +131,9 @@ class Search {
 
   void take() {
     take_(block_);
+    for (const Row query : block_.missed)
+      (bound_.lacks_points(query) ? misses_.for_want_of_points : misses_.others).push_back(query);
+    block_.missed.clear();
     tile_.spoil_moments();
   }
 
@@ -240,13 +243,14 @@ class Search {
   std::vector<Found> found_;
   std::vector<Node> own_leaves_;
   std::vector<Row> empty_;
+  TreeMisses misses_;
 };
 
 }  // namespace
 
-std::vector<Row> sum_by_tree(const WeightedTree& points, const Omitted& omitted,
-                             const Request& request, double atol, const Queries& queries,
-                             std::span<const Row> ids, const Take& take, Team& team) {
+TreeMisses sum_by_tree(const WeightedTree& points, const Omitted& omitted, const Request& request,
+                       double atol, const Queries& queries, std::span<const Row> ids,
+                       const Take& take, Team& team) {
   const Sources& sources = points.sources();
   const bool is_same_tree = queries.is_every_point && ids.empty();
   const auto tree = is_same_tree ? nullptr : tree_of(queries, ids, sources.bandwidth, team);
@@ -256,7 +260,7 @@ std::vector<Row> sum_by_tree(const WeightedTree& points, const Omitted& omitted,
   const size_t grain = Tree::kLeaf * std::clamp<size_t>(count / (256 * Tree::kLeaf), 1, 16);
   const double cost = real(count) * real(points.tree().points().size() + 100) *
                       real(request.terms.first_row(sources.columns()) + 2) / 4;
-  std::vector<std::vector<Row>> missed(ceil_div(count, grain));
+  std::vector<TreeMisses> missed(ceil_div(count, grain));
   team.run(missed.size(), cost, [&](Items& items) {
     Search search(points, omitted, request, atol, queries, block_points, take, !ids.empty(), team);
     std::array<Row, Tree::kLeaf> positions{};
@@ -269,7 +273,7 @@ std::vector<Row> sum_by_tree(const WeightedTree& points, const Omitted& omitted,
       missed[item] = search.finish();
     }
   });
-  return joined(missed);
+  return {joined(missed, &TreeMisses::for_want_of_points), joined(missed, &TreeMisses::others)};
 }
 
 }  // namespace kernfit

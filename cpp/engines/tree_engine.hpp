@@ -4,14 +4,18 @@
 
 namespace kernfit {
 
+/// Queries that missed: neighbours together, in an order that threads do not change.
+struct TreeMisses {
+  std::vector<Row> for_want_of_points, others;
+};
+
 /// Sums by neighbour search: each leaf of a tree over the queries meets the points in its reach.
-/// Returns the queries that missed, neighbours together, in an order that threads do not change.
 ///
 /// Supports: everything. `ids` picks some of the queries; empty means all.
 /// Error: reaches outward until what is left is within rtol, and reports that and its rounding.
 /// Cost: the pairs in reach, less those that proxies stand in for.
-std::vector<Row> sum_by_tree(const WeightedTree& points, const Omitted& omitted,
-                             const Request& request, double atol, const Queries& queries,
-                             std::span<const Row> ids, const Take& take, Team& team);
+TreeMisses sum_by_tree(const WeightedTree& points, const Omitted& omitted, const Request& request,
+                       double atol, const Queries& queries, std::span<const Row> ids,
+                       const Take& take, Team& team);
 
 }  // namespace kernfit

@@ -106,10 +106,4 @@ double sweep_cost(const Sources& sources, const Request& request, size_t count, 
          chunks * (900 + 60 * features + core * per_point / 3);
 }
 
-double direct_cost(const Sources& sources, const Queries& queries, double rtol,
-                   std::span<const Row> ids) {
-  return 100 * real(ids.size()) * real(sources.size()) *
-         share_in_reach(sources, queries, rtol, ids);
-}
-
 }  // namespace kernfit

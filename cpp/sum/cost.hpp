@@ -20,8 +20,5 @@ double tree_cost(const Sources& sources, const Request& request, size_t count, b
                  double share);
 double sweep_cost(const Sources& sources, const Request& request, size_t count, bool is_sorted,
                   double share);
-/// For the queries that `ids` picks.
-double direct_cost(const Sources& sources, const Queries& queries, double rtol,
-                   std::span<const Row> ids);
 
 }  // namespace kernfit

@@ -146,7 +146,8 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
         return finish(queries, all_of(queries), consumer, true, team);
       }
       missed =
-          sum_by_tree(points(team), {}, request_, consumer.atol, queries, {}, consumer.take, team);
+          sum_by_tree(points(team), {}, request_, consumer.atol, queries, {}, consumer.take, team)
+              .others;
       break;
     case Engine::sweep:
       missed = sum_by_sweep(points(team), request_, queries, take_without_own, team);
@@ -204,15 +205,20 @@ void Plan::redo(const Queries& queries, std::vector<Row> ids, const Consumer& co
 
 std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
                               const Consumer& consumer, bool tries_tree, Team& team) const {
+  std::vector<Row> left_to_caller;
+  // Leaves in `ids` the queries for which the tree lacked points.
   const auto search = [&](const WeightedTree& points, const Omitted& omitted) {
-    if (tries_tree)
-      ids =
-          sum_by_tree(points, omitted, request_, consumer.atol, queries, ids, consumer.take, team);
-    if (ids.empty() || !consumer.make_redo) return;
-    // The tree may have missed for want of points, and a large window is slow to find that out.
-    const bool may_lack = tries_tree && omitted.clearance_squared;
-    if (!may_lack || direct_cost(sources_, queries, request_.rtol, ids) < setup_cost())
-      ids = sum_directly(points, omitted, queries, std::move(ids), consumer, team);
+    TreeMisses misses = tries_tree ? sum_by_tree(points, omitted, request_, consumer.atol, queries,
+                                                 ids, consumer.take, team)
+                                   : TreeMisses{{}, ids};
+    ids = std::move(misses.for_want_of_points);
+    if (!consumer.make_redo) {
+      std::ranges::copy(misses.others, std::back_inserter(left_to_caller));
+    } else if (!misses.others.empty()) {
+      std::ranges::copy(
+          sum_directly(points, omitted, queries, std::move(misses.others), consumer, team),
+          std::back_inserter(ids));
+    }
   };
   const size_t size = sources_.size();
   if (!ids.empty() && size > tuning::kSmallTree && ids.size() < size / 2 && sources_.dims() <= 3 &&
@@ -232,7 +238,6 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
     });
     if (is_new ? near.points() != nullptr : near.serves(queries, ids)) {
       search(*near.points(), near.omitted());
-      if (!consumer.make_redo) return ids;
       for (size_t k = 1; is_new && !ids.empty() && k < Neighbourhood::kDepths.size(); ++k) {
         const auto wider = pick(Neighbourhood::kDepths.at(k));
         if (wider->points() == nullptr) break;
@@ -241,7 +246,7 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
     }
   }
   if (!ids.empty()) search(points(team), {});
-  return ids;
+  return left_to_caller;
 }
 
 /// The error stays as it was while the sum shrinks, so a query whose own term was most of it
