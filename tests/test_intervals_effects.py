@@ -145,3 +145,23 @@ def test_effects_have_the_variance_of_their_weights_under_any_window(X, options)
     ratio = got.se / np.linalg.norm(on_y * (y - model.leave_one_out()), axis=1)
     # The factor G / (G - 1), for G from the 20 rows of a level to all 60.
     assert ((ratio**2 > 60 / 59 - 1e-4) & (ratio**2 < 20 / 19 + 1e-4)).all()
+
+
+@pytest.mark.parametrize("outlier", [1e6, 1e10, 1e12, 1e100])
+def test_a_far_outlier_changes_no_effect(outlier):
+    rng = np.random.default_rng(11)
+    X = rng.normal(size=(400, 2))
+    y = 2 * X[:, 0] - X[:, 1] + rng.normal(size=400)
+    clean = KernelRegression(0.6).fit(X[1:], y[1:]).average_effects()
+    X[0] = outlier
+    effects = KernelRegression(0.6).fit(X, y).average_effects()
+    assert_allclose(effects.estimate, clean.estimate, rtol=1e-7)
+    assert_allclose(effects.se, clean.se, rtol=1e-5)
+
+
+def test_a_far_outlier_leaves_the_effect_under_neighbors_near_the_truth():
+    rng = np.random.default_rng(12)
+    x = np.append(1e12, rng.normal(size=2000))
+    y = np.sin(2 * x) + 0.1 * rng.normal(size=2001)
+    effects = KernelRegression(Neighbors(200)).fit(x, y).average_effects()
+    assert_allclose(effects.estimate, 2 * np.cos(2 * x[1:]).mean(), atol=0.05)

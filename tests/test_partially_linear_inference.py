@@ -171,3 +171,14 @@ def test_the_error_of_beta_falls_as_the_root_of_n_unless_the_ridge_grows():
     trimmed, _, _, growing = np.array([study.beta_errors(n, 60) for n in sizes]).T
     assert fitted_slope(sizes, trimmed) == pytest.approx(-0.5, abs=0.12)
     assert fitted_slope(sizes, growing) > -0.25
+
+
+@pytest.mark.filterwarnings("ignore::kernfit.KernfitWarning")
+@pytest.mark.parametrize("tails", ["one outlier", "cauchy"])
+def test_far_values_of_z_do_not_hide_a_curve_from_the_polynomial_test(tails):
+    rng = np.random.default_rng(13)
+    z, x, noise = rng.normal(size=(3, 1500))
+    z = rng.standard_cauchy(1500) if tails == "cauchy" else np.append(1e12, z[1:])
+    y = x + np.sin(z) + noise
+    model = PartiallyLinear([0]).fit(np.column_stack([z, x]), y)
+    assert model.polynomial_test(draws=199).pvalue <= 0.01

@@ -75,3 +75,13 @@ def restrict(queries: Queries, bounds: Floats) -> tuple[Bools | slice, Queries]:
     if not within.any():
         return within.ravel(), Rows(np.empty((0, len(bounds))))
     return within.ravel(), Grid(*(x[keep] for x, keep in zip(queries.axes, kept, strict=True)))
+
+
+def bulk_spread(column: Floats, weights: Floats | None) -> float:
+    """A cap on a standard deviation that only far tails reach: half the central 90%'s range.
+
+    Where that is 0, half the whole range.
+    """
+    values = column if weights is None else column[weights > 0]
+    low, high = np.quantile(values, [0.05, 0.95])
+    return float(high - low or np.ptp(values)) / 2

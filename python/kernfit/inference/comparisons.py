@@ -13,6 +13,7 @@ import numpy as np
 
 from kernfit._columns import Layout
 from kernfit._engine import Rows, Sample
+from kernfit._geometry import bulk_spread
 from kernfit._types import Bools, Floats, Ints
 from kernfit.inference.kept import corrected
 from kernfit.inference.responses import kernel_width
@@ -22,7 +23,8 @@ from kernfit.smoother import Smoother
 STEP = 0.25
 # A numeric column with more distinct values than this is never treated as levels.
 MOST_VALUES = 100
-# Values that agree to this many digits of their range are one: a bandwidth matrix rounds them.
+# Values that agree to this many digits of their range and of the kernel's width are one: a
+# bandwidth matrix rounds them.
 DIGITS = 9
 
 
@@ -72,8 +74,10 @@ def _slope(smoother: Smoother, layout: Layout, j: int, name: str) -> Comparison:
     directions = layout.user_slopes(np.eye(sample.d)[None])[0]
     column = layout.unwhitened(sample.points)[:, j]
     width = kernel_width(smoother) / math.hypot(*directions[j] / window.bandwidth)
+    spread = bulk_spread(column, smoother.weights)
     if window.neighbors is not None:
         width *= (window.neighbors / sample.n) ** (1 / sample.d)
+        width *= min(1.0, spread / window.bandwidth[j]) or 1.0
 
     def moved(change: float | Floats) -> Rows:
         return Rows(sample.points + np.multiply.outer(change, directions[j]), sample.codes)
@@ -84,9 +88,11 @@ def _slope(smoother: Smoother, layout: Layout, j: int, name: str) -> Comparison:
     )
     if values is None:
         # A column that was smoothed away has a bandwidth far beyond its range.
-        step = STEP * min(width, np.ptp(column) / 4)
+        step = STEP * min(width, spread)
         ends = moved(step), moved(-step)
-        return Comparison(name, corrected(smoother), ends, ends, 2 * step, sides)
+        # Far from the origin, rounding changes the step or loses it.
+        after, before = (layout.unwhitened(end.points)[:, j] for end in ends)
+        return Comparison(name, corrected(smoother), ends, ends, after - before, sides)
 
     # There is no curve between such values, so each row compares those on either side of its own.
     codes = np.searchsorted(values[:-1] + np.diff(values) / 2, column)
@@ -108,7 +114,7 @@ def _slope(smoother: Smoother, layout: Layout, j: int, name: str) -> Comparison:
 def _lone_values(column: Floats, width: float) -> Floats | None:
     """The column's distinct values, if they are two, or few and all more than `width` apart."""
     values = np.unique(column)
-    is_new = np.diff(values) > np.ptp(values) * 10.0**-DIGITS
+    is_new = np.diff(values) > min(np.ptp(values), width) * 10.0**-DIGITS
     if not 0 < np.count_nonzero(is_new) < MOST_VALUES:
         return None
     values = values[np.append(True, is_new)]

@@ -21,6 +21,7 @@ from scipy.linalg import qr
 from kernfit import kernels
 from kernfit._checks import as_integer
 from kernfit._engine import Own, Sample, Sums, exponents, serial_blas
+from kernfit._geometry import bulk_spread
 from kernfit._slices import slices
 from kernfit._types import Floats, Ints
 from kernfit.inference.interval import as_generator
@@ -66,7 +67,9 @@ def rule_bandwidth(smoother: Smoother, n_effective: float) -> tuple[Floats, Floa
     """h and lambdas from z alone. One tuned on y would follow the noise that the test ranks."""
     sample, window = smoother.sample, smoother.window
     ratio = kernels.get(window.kernel).gaussian_ratio(sample.d, window.product)
-    h = _standardised(sample, smoother.weights)[1] * ratio * n_effective ** (-1 / (sample.d + 4))
+    caps = [bulk_spread(column, smoother.weights) or np.inf for column in sample.points.T]
+    spread = np.minimum(_standardised(sample, smoother.weights)[1], caps)
+    h = spread * ratio * n_effective ** (-1 / (sample.d + 4))
     return h, np.full(len(window.level_weights), RULE_LAMBDA)
 
 
