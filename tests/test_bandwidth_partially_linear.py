@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from bandwidth_cases import assert_is_a_minimum, problem, regression, values
 
-from kernfit import KernfitWarning, Neighbors, reference
+from kernfit import KernfitWarning, Neighbors, PartiallyLinear, reference
 from kernfit.bandwidth import errors, select_partially_linear
 
 
@@ -89,3 +89,16 @@ def test_the_columns_share_one_scan(monkeypatch):
     select(*model(4000, 6))
     assert widths.count(7) <= 22
     assert widths.count(1) <= 6 * 9
+
+
+@pytest.mark.filterwarnings("ignore::kernfit.KernfitWarning")
+@pytest.mark.parametrize("place", [12.0, 30.0])
+def test_a_huge_y_in_a_far_row_leaves_the_bandwidth_alone(place):
+    z, x, noise = np.random.default_rng(0).normal(size=(3, 1500))
+    y = np.sin(2 * z) + x + 0.5 * noise
+    z[0] = place
+    usual = PartiallyLinear([0]).fit(np.column_stack([z, x]), y).bandwidth_
+    y[0] = 1e12
+    assert PartiallyLinear([0]).fit(np.column_stack([z, x]), y).bandwidth_ == pytest.approx(
+        usual, 0.05
+    )

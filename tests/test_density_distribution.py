@@ -215,3 +215,10 @@ def test_interval_of_a_share_is_wilsons():
     interval = model.interval(["a"], level=0.9)
     expected = stats.binomtest(8, 40).proportion_ci(0.9, method="wilson")
     assert_allclose([interval.lower[0], interval.upper[0]], expected)
+
+
+def test_equal_weights_give_the_interval_of_no_weights():
+    plain = KernelDensity(0.1).fit(X).interval([0.1, 0.5])
+    weights = np.append(np.full(len(X), 3.0), 0.0)
+    weighted = KernelDensity(0.1).fit(np.append(X, 0.3), sample_weight=weights).interval([0.1, 0.5])
+    assert_allclose([weighted.lower, weighted.upper], [plain.lower, plain.upper], rtol=1e-8)

@@ -73,12 +73,13 @@ def _one_by_one(selector: Selector, progress: Progress) -> list[Selection]:
 def _without_linear_part(selector: Selector) -> Targets:
     """[y, x] standardised, with y less its least squares fit on x, which may dwarf the rest."""
     targets = selector.targets(selector.y)
-    values = targets.values
-    gram = values.T @ values
+    design, values = selector.design, targets.values
+    # An outlier that the criterion ignores must not put a huge multiple of x into y.
+    scored = design.scored(design.scan_rows)
+    dense = np.delete(scored.of(values), design.sparse(scored), axis=0)
     if selector.smoothing.ridge == 0:
-        sums = np.einsum("ic->c", values)
-        gram -= np.outer(sums, sums) / len(values)
-    rest = selector.targets((values @ _contrast(gram))[:, None])
+        dense -= dense.mean(axis=0)
+    rest = selector.targets((values @ _contrast(dense.T @ dense))[:, None])
     values[:, :1] = rest.values
     targets.unit[0] *= rest.unit[0]
     targets.typical[0] = rest.typical[0]

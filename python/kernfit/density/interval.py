@@ -66,7 +66,7 @@ class Intervals:
         # side: with unequal weights, and where it would take over half of the first.
         slope = self._slope(gain) * overlap * self._local_weight(queries, wide)
         curve: float | Floats = 0.0
-        if density.weights is None:
+        if self._squared is None:
             with np.errstate(divide="ignore", over="ignore"):
                 curve = np.minimum(1 / density.total_weight, slope / (2 * centre))
         se = np.sqrt(centre) * np.sqrt(slope - curve * centre)
@@ -111,9 +111,9 @@ class Intervals:
 
     @cached_property
     def _squared(self) -> tuple[Density, float] | None:
-        """The wide estimate under the squares of the weights, and the weights' weighted mean."""
+        """If the weights differ: the wide estimate under their squares, and their weighted mean."""
         weights = self._wide.weights
-        if weights is None:
+        if weights is None or np.ptp(weights[weights > 0]) == 0:
             return None
         typical = float(np.average(weights, weights=weights))
         return replace(self._wide, weights=weights**2 / typical), typical
