@@ -149,15 +149,16 @@ def test_isolated_rows_are_left_out(engine, kernel, h, weighted):
     assert_matches(model, expected)
 
 
-def test_rows_with_one_neighbour_stay_and_rows_with_none_go_even_under_a_ridge():
+def test_rows_with_too_few_neighbours_for_the_degree_go_even_under_a_ridge():
     X, y = sample()
     X[:3, 0] = [5.0, 5.05, 9.0]
     options = {"kernel": "epanechnikov", "degree": 0}
     assert PartiallyLinear(0, 0.1, **options).fit(X, y).n_trimmed_ == 1
     assert PartiallyLinear(0, 0.1, ridge=0.5, **options).fit(X, y).n_trimmed_ == 1
     assert PartiallyLinear(0, 0.1, leave_one_out=False, **options).fit(X, y).n_trimmed_ == 0
+    assert PartiallyLinear(0, 0.2, kernel="epanechnikov").fit(X, y).n_trimmed_ == 3
     with pytest.warns(KernfitWarning, match="2 of the 149 rows used .* lower"):
-        PartiallyLinear(0, 0.2, kernel="epanechnikov").fit(X, y)
+        PartiallyLinear(0, 0.2, kernel="epanechnikov", trim=0.0).fit(X, y)
 
 
 def test_an_outlier_in_an_isolated_row_changes_nothing(engine):

@@ -88,3 +88,16 @@ def test_the_call_centre_example(ridge, beta):
     hour = [18, 19, 17, 13, 11, 19, 16, 12, 16, 10]
     model = fit(length, y=satisfaction, z=hour, kernel="epanechnikov", bandwidth=0.5, ridge=ridge)
     assert_allclose(model.coef_, beta, rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::kernfit.KernfitWarning")
+@pytest.mark.parametrize("d", [1, 2])
+def test_heavy_tailed_controls_leave_beta_as_precise_as_the_noise_allows(d):
+    errors = []
+    for rng in map(np.random.default_rng, range(6)):
+        Z = rng.standard_cauchy((1200, d))
+        x = np.tanh(Z[:, 0]) + rng.normal(size=1200)
+        y = x + Z[:, 0] + np.sin(Z).sum(axis=1) + rng.normal(size=1200)
+        errors.append(PartiallyLinear(list(range(d))).fit(np.column_stack([Z, x]), y).coef_[0] - 1)
+    # With the true curves, the standard error is 1200 ** -0.5.
+    assert np.abs(errors).max() < 3 * 1200**-0.5

@@ -11,9 +11,6 @@ from kernfit.bandwidth.design import Design
 from kernfit.bandwidth.rows import probe
 from kernfit.bandwidth.search import Criterion
 
-# A sparse row's squared error counts in full up to this many times the other rows' mean. Larger
-# ones approach twice that, so that a slight gain in the bulk cannot buy a wild tail.
-SPARSE_CAP = 25.0
 # A row without a fit has this many times the residual of a random guess, unless it is sparse: an
 # empty window is to be expected in a tail, but not among the data.
 _NO_FIT = 2.0
@@ -135,6 +132,10 @@ class LeaveOneOut(_Residuals):
     rows are capped. Which rows are sparse does not depend on the window.
     """
 
+    sparse_cap = 25.0
+    """A sparse row's squared error counts in full up to this many times the other rows' mean.
+    Larger ones approach twice that, so that a slight gain in the bulk cannot buy a wild tail."""
+
     def __init__(self, design: Design, targets: Targets, smoothing: Smoothing, size: int) -> None:
         super().__init__(design, targets, smoothing, size)
         self.has_slopes = design.problem.kernel == "gaussian"
@@ -171,7 +172,7 @@ class LeaveOneOut(_Residuals):
         # A capped row moves mostly with the dense rows' error; the others move with their own.
         by_cap = np.where(within < 1, 2 - 1.5 * within, 0)
         by_own = np.where(within < 1, within**3 / 2, 1)
-        weighted *= 1 + SPARSE_CAP * (self._sparse_weights @ by_cap) / self._dense_total
+        weighted *= 1 + self.sparse_cap * (self._sparse_weights @ by_cap) / self._dense_total
         weighted[self._sparse] = tail * by_own * self._sparse_weights[:, None]
         error = errors.mean() + self._rounding
         change = np.einsum("ic,ijc->j", weighted, fit.sensitivity)
@@ -192,7 +193,7 @@ class LeaveOneOut(_Residuals):
         return (dense + self._sparse_weights @ counted) / self._total
 
     def _cap(self, dense: Floats) -> Floats:
-        return SPARSE_CAP * np.maximum(dense / self._dense_total, self._rounding / 100)
+        return self.sparse_cap * np.maximum(dense / self._dense_total, self._rounding / 100)
 
 
 class Akaike(_Residuals):

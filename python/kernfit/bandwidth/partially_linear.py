@@ -49,7 +49,7 @@ def _cross_validate(selector: Selector, progress: Progress) -> list[Selection]:
     scan = _Profiled(design, targets, smoothing, design.scan_rows)
     space, selections = Space(design), []
     for j in range(len(targets.unit)):
-        kind, columns = (LeaveOneOut, targets.column(j)) if j else (_Profiled, targets)
+        kind, columns = (_OfBulk, targets.column(j)) if j else (_Profiled, targets)
         search = Search(space, partial(kind, design, columns, smoothing), progress)
         search.scan(partial(scan.shared_value, j))
         selections.append(search.refine(_REFINE_ROWS))
@@ -94,13 +94,20 @@ def _contrast(gram: Floats) -> Floats:
     return np.append(1.0, -beta / norms)
 
 
-class _Profiled(LeaveOneOut):
+class _OfBulk(LeaveOneOut):
+    """Beta leaves out the rows that extrapolate, so they must not force a bias on the others."""
+
+    sparse_cap = 2.0
+
+
+class _Profiled(_OfBulk):
     """The leave-one-out error of y - x'beta, with beta refitted by least squares in each window."""
 
     def __init__(self, design: Design, targets: Targets, smoothing: Smoothing, size: int) -> None:
         super().__init__(design, targets, smoothing, size)
         self.has_slopes = False
         self._rounding = PERFECT * float(targets.typical[0]) ** 2
+        self.lowest = math.log(2 * self._rounding)
         self._log_unit = 2 * math.log(targets.unit[0])
         self._known: dict[bytes, Floats] = {}
 

@@ -163,8 +163,9 @@ def _residuals(
     assert columns is not None
 
     def outcome(fit: Fitted, values: Floats) -> Smoothed:
-        left_out = (fit.degree < 0) | (fit.extrapolates & isolates)
-        return Smoothed(values - fit.value, left_out, fit.degree < degree)
+        is_lower = fit.degree < degree
+        left_out = (fit.degree < 0) | ((fit.extrapolates | is_lower) & isolates)
+        return Smoothed(values - fit.value, left_out, is_lower)
 
     pairs = zip(members, fits[1:], strict=True)
     others = ((some, outcome(fit, columns[:, some])) for some, fit in pairs)

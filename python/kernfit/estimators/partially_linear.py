@@ -44,7 +44,8 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
         Whether each row is left out of its own smooth when beta is estimated.
     trim : float, optional
         Rows whose kernel sum is at most this are left out of beta. By default isolated rows are:
-        those whose leave-one-out window is empty, or has weights whose squares sum to more than 1.
+        those whose leave-one-out window is empty, cannot identify the degree, or has weights whose
+        squares sum to more than 1.
     ridge : float, default 0
         Added to the kernel sum, which shrinks each smooth toward 0. It needs `degree=0`, and makes
         beta depend on the origins of y and x, so centre them first.

@@ -11,7 +11,7 @@ from kernfit._types import Bools, Floats
 from kernfit.partial.final_step import Residuals
 from kernfit.smoother import Smoother
 
-# The engine's sums of squared weights are good to about 1e-6, and a lone neighbour gives exactly 1.
+# The engine's sums of squared weights are good to about 1e-6, and a lone tie gives exactly 1.
 MAX_SQUARED_WEIGHTS = 1 + 1e-5
 
 
@@ -84,6 +84,8 @@ def _smooth(smoother: Smoother, floor: Floats, leave_one_out: bool) -> Smoothed:
     fit = engine.at(Own(leave_out=leave_one_out), details=may_extrapolate or hides_empty)
     left_out = np.isneginf(fit.log_mass) if hides_empty else fit.degree < 0
     if may_extrapolate:
+        # Where the degree is not identified, its weights are as good as infinite.
+        left_out |= fit.degree < smoother.degree
         heaviest = 1.0 if smoother.weights is None else smoother.weights.max()
         suspects = np.flatnonzero(~(left_out | (fit.leverage <= 1 / heaviest)))
         if len(suspects):

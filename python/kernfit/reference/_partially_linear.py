@@ -51,7 +51,8 @@ def partially_linear(
         fit = local_fit(Z, bandwidth=h, trim=trim, leave_one_out=leave_one_out, **options)
         kept &= fit.degree >= 0
         if trim is None and leave_one_out:
-            kept &= (fit.log_mass > -np.inf) & ((fit.weights**2).sum(axis=1) <= 1)
+            kept &= (fit.log_mass > -np.inf) & (fit.degree == degree)
+            kept &= (fit.weights**2).sum(axis=1) <= 1
         residual_makers.append(np.eye(len(y)) - fit.weights)
 
     common, *own = (maker[kept] for maker in residual_makers)
