@@ -40,6 +40,8 @@ HARD_CASES = {
     "a constant column among stiff weights": (110, [25630]),
     "nearly dependent terms at the least rtol": (110, [701, 45374]),
     "an outlier that the fit weighs far less than the kernel does": (112, [88296]),
+    "tiny values at far levels": (117, [39832]),
+    "a slope that is identified but for the data's roundings": (117, [99932]),
 }
 HARD_DISCRETE_CASES = {
     "an outlier whose weight cancels but for faint values": (111, [27924, 38298]),

@@ -150,7 +150,7 @@ bool Window::reach_for(double tolerance, bool stops_at_news) {
       double allowed = 0;
       for (size_t i = 0; i < size_; ++i)
         allowed += std::abs(weights()[i] * (values(c)[i] * magnifiers_[c]));
-      allowed *= tolerance / 4;
+      allowed *= unit_ * tolerance / 4;
       if (tail_[c] > allowed) excess = std::max(excess, tail_[c] / allowed);
       if (clear_depth < kUnderflowDepth &&
           !(omitted_.mass[c] * magnifiers_[c] * std::exp(-clear_depth) <= allowed))
@@ -223,17 +223,17 @@ void Window::tabulate() {
     weigh_shifted(weights);
   } else {
     simd::loops().weigh(sources_.kernel, dims_, u(0), stride_, size_, stretch, weights);
-    // A product of kernels near their edges can be so small that values times it would underflow.
-    const double largest = size_ == 0 ? 0 : range_of(weights, size_).second;
-    const bool is_tiny =
-        sources_.kernel.variant == Variant::plain && largest > 0 && largest < 1e-30;
-    for (size_t i = 0; is_tiny && i < size_; ++i) weights[i] /= largest;
-    log_scale_ = is_tiny ? std::log(largest) : 0;
+    log_scale_ = 0;
   }
+  for (size_t i = 0; i < size_; ++i) weights[i] *= members_[i].level_weight;
+  // Far levels, or kernels near their edges, can weigh so little that values would underflow.
+  const double largest = size_ == 0 ? 0 : range_of(weights, size_).second;
+  unit_ = sources_.kernel.variant == Variant::plain && largest > 0 && largest < 1e-30 ? largest : 1;
+  for (size_t i = 0; unit_ < 1 && i < size_; ++i) weights[i] /= unit_;
+  if (unit_ < 1) log_scale_ += std::log(unit_);
 
   size_t kept = 0;
   for (size_t i = 0; i < size_; ++i) {
-    weights[i] *= members_[i].level_weight;
     // A slope is 0 at the query itself, but the other weights stay relative to that point's.
     if (weights[i] == 0 && sources_.kernel.variant != Variant::slope) continue;
     for (size_t k = 0; kept < i && k < n_rows; ++k) row(k)[kept] = row(k)[i];

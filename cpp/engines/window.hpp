@@ -78,6 +78,7 @@ class Window {
   const double* centre_ = nullptr;
   size_t own_ = kNoRow;
   double stretch_squared_ = 1, nearest_squared_ = 0, depth_ = 0, log_scale_ = 0;
+  double unit_ = 1;  ///< what tiny weights were divided by, on top of the nearest point's
   bool is_complete_ = true;
   std::vector<Member> members_;
   size_t size_ = 0, stride_ = 0;

@@ -88,9 +88,12 @@ def _solve(
                 readings = np.vstack([readings, reading / norm])
                 reading_sizes = np.vstack([reading_sizes, (size + inherited) / norm])
             else:
-                misses = identified & ~(np.abs(reading) <= tolerance * size)
-                rounding = own_norm * np.abs(readings).sum(axis=0) / PRECISION
-                in_doubt |= (misses & (np.abs(reading) <= tolerance * size + rounding)).any()
+                gain = own_norm * np.abs(readings).sum(axis=0)
+                over_ranges = np.where(spread > 0, ranges, 1)[list(axes)].prod() * per_range
+                # Under stiff weights, the data's own roundings can pass the tolerance.
+                allowed = tolerance * size + np.minimum(gain / 10**15, over_ranges / 10**12)
+                misses = identified & ~(np.abs(reading) <= allowed)
+                in_doubt |= (misses & (np.abs(reading) <= allowed + gain / PRECISION)).any()
                 identified &= ~misses
         if not identified[0]:
             break
