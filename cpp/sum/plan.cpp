@@ -169,24 +169,31 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
   return finish(queries, std::move(missed), consumer, tries_tree, team);
 }
 
-/// Ill-conditioned fits, as in tight clusters or at the data's edge, miss where pairs are many.
 std::vector<Row> Plan::sum_by_lattices(const Queries& queries, const gauss::Layout& layout,
                                        const Take& take, bool invests, Team& team) const {
-  if (!layout.fits_at_once())
-    return gauss::Transform(sources_, request_, layout, team).sum(queries, {}, take, team);
-  const gauss::Transform& transform = transform_.get(
-      [&] { return std::make_unique<gauss::Transform>(sources_, request_, layout, team); });
-  std::vector<Row> missed = transform.sum(queries, {}, take, team);
-  if (missed.empty()) return missed;
+  const auto build = [&] {
+    return std::make_unique<gauss::Transform>(sources_, request_, layout, team);
+  };
+  const auto passing = layout.fits_at_once() ? nullptr : build();
+  const gauss::Transform& transform = passing ? *passing : transform_.get(build);
+  auto [missed, outside] = transform.sum(queries, {}, take, team);
+  const gauss::Layout finer = finer_layout(transform, queries, missed, invests);
+  if (finer.regions.empty()) return joined<std::vector<Row>>({missed, outside});
+  auto again = gauss::Transform(sources_, request_, finer, team).sum(queries, missed, take, team);
+  return joined<std::vector<Row>>({again.on_lattices, again.outside, outside});
+}
 
+/// Ill-conditioned fits, as in tight clusters or at the data's edge, miss where pairs are many.
+gauss::Layout Plan::finer_layout(const gauss::Transform& transform, const Queries& queries,
+                                 std::span<const Row> missed, bool invests) const {
+  if (missed.empty()) return {};
   const double share = share_in_reach(sources_, queries, request_.rtol, missed);
   const double setup = invests ? 0 : setup_cost() * std::min(share * real(missed.size()), 1.0);
   const double worth =
       tuning::kFinerShare * (setup + tree_cost(sources_, request_, missed.size(), false, share));
-  if (worth < transform.build_cost()) return missed;
+  if (worth < transform.build_cost()) return {};
   const gauss::Layout finer = transform.finer_layout(missed.size());
-  if (finer.regions.empty() || worth < finer.build_cost) return missed;
-  return gauss::Transform(sources_, request_, finer, team).sum(queries, missed, take, team);
+  return finer.build_cost < worth ? finer : gauss::Layout{};
 }
 
 /// On a second try the tree reaches further for moments, and for nothing else. Windows of few

@@ -49,6 +49,10 @@ class Plan {
   /// With `invests`, a tree that later calls can use counts as free.
   std::vector<Row> sum_by_lattices(const Queries& queries, const gauss::Layout& layout,
                                    const Take& take, bool invests, Team& team) const;
+  /// Without regions if a search would answer these queries sooner.
+  [[nodiscard]] gauss::Layout finer_layout(const gauss::Transform& transform,
+                                           const Queries& queries, std::span<const Row> missed,
+                                           bool invests) const;
   std::vector<Row> finish(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,
                           bool tries_tree, Team& team) const;
   [[nodiscard]] bool is_worth_a_second_try(const Queries& queries,

@@ -9,8 +9,8 @@ namespace {
 
 using simd::kStage;
 
-/// Mass outside the lattice is weighed by its distance once it is this many times the mass inside.
-constexpr double kHeavy = 1e6;
+/// A value outside the lattice is weighed by its distance once it is this share of the mass inside.
+constexpr double kHeavy = 1e-3;
 
 /// Symmetric taps over coarse cells, from a function of the number of cells between two points.
 template <class OfLag>
@@ -126,12 +126,12 @@ void Bound::cover_outside(const Seen& seen, const Region& region) {
     sources_.load(&rows[first], 0, count, values.data(), kStage);
     for (size_t c = 0; c < columns; ++c) {
       const double* column = &values[c * kStage];
-      const double mass = absolute_sum(column, count);
-      const auto weighed = [&](size_t i) {
-        return std::abs(column[i]) * weight_of(rows[first + i]);
-      };
-      total_mass_[c] += mass;
-      far_error_[c] += mass > kHeavy * inside_mass_[c] ? sum_of(count, weighed) : mass * at_halo;
+      const double heavy = kHeavy * inside_mass_[c];
+      total_mass_[c] += absolute_sum(column, count);
+      far_error_[c] += sum_of(count, [&](size_t i) {
+        const double size = std::abs(column[i]);
+        return size * (size > heavy ? weight_of(rows[first + i]) : at_halo);
+      });
     }
   }
 }

@@ -77,8 +77,8 @@ Transform::Transform(const Sources& sources, const Request& request, Layout layo
   }
 }
 
-std::vector<Row> Transform::sum(const Queries& queries, std::span<const Row> ids, const Take& take,
-                                Team& team) const {
+Transform::Misses Transform::sum(const Queries& queries, std::span<const Row> ids, const Take& take,
+                                 Team& team) const {
   const size_t n_regions = layout_.regions.size();
   std::vector<Row> rest(ids.begin(), ids.end());
   Missed missed;
@@ -92,11 +92,12 @@ std::vector<Row> Transform::sum(const Queries& queries, std::span<const Row> ids
     rest = lattice.answer(queries, rest, take, missed, team);
     if (k == 0) total_mass = lattice.total_mass();
   }
+  Missed outside;
   team.for_ranges(rest.size(), 4096, 30, [&](size_t begin, size_t end) {
     answer_with_zero(queries, std::span(rest).subspan(begin, end - begin), total_mass, take,
-                     missed);
+                     outside);
   });
-  return missed.sorted();
+  return {missed.sorted(), outside.sorted()};
 }
 
 /// Outside the lattices, 0 is an answer where an absolute tolerance covers the data's distance.

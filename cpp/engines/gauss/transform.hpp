@@ -29,9 +29,12 @@ class Transform {
   [[nodiscard]] std::vector<double> total_mass() const {
     return lattices_.empty() ? std::vector<double>() : lattices_[0].total_mass();
   }
-  /// Answers the queries that `ids` picks, or all if it is empty. Returns those that missed.
-  std::vector<Row> sum(const Queries& queries, std::span<const Row> ids, const Take& take,
-                       Team& team) const;
+  /// Queries that missed, each list in order.
+  struct Misses {
+    std::vector<Row> on_lattices, outside;
+  };
+  /// Answers the queries that `ids` picks, or all if it is empty.
+  Misses sum(const Queries& queries, std::span<const Row> ids, const Take& take, Team& team) const;
 
  private:
   void answer_with_zero(const Queries& queries, std::span<const Row> ids,
