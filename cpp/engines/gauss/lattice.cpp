@@ -99,7 +99,8 @@ Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
   // Each item fills a lattice of its own, which has to be worth adding up afterwards.
   const size_t count = candidates.rows.empty() ? points.size : candidates.rows.size();
   const double repaid = real(count) * cost_each / real(nodes_.size() + 2048);
-  const auto n_items = static_cast<size_t>(std::clamp(repaid / 10, repaid > 4 ? 2.0 : 1.0, 16.0));
+  const size_t n_items =
+      repaid > 4 ? 2 * static_cast<size_t>(std::clamp(repaid / 20, 1.0, 8.0)) : 1;
   const size_t grain = round_up(ceil_div(count, n_items), kStage);
   const size_t batch = dims_ == 1 ? tuning::kLineBatch / std::min<size_t>(columns_, 2) : kStage;
   const Tiling tiling(box_, points, candidates.rows,
