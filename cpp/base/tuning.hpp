@@ -37,6 +37,8 @@ inline constexpr double kFinerShare = 0.6;
 /// kCrowd nodes. Halving sooner leaves lanes idle (rows: epa-5d).
 inline constexpr double kSparseBlock = 3;
 inline constexpr size_t kCrowd = 12;
+/// From this many times, part of a block is halved again without a search (bench.plan).
+inline constexpr double kEmptyBlock = 12;
 /// In one column, a block that spans more points than this is halved (wide: cdf, ppf).
 inline constexpr size_t kSpannedPoints = 1024;
 /// A block is wide from this squared radius, in bandwidths (rows: epa-2d-wide, epa-3d).

@@ -47,6 +47,9 @@ class Search {
     reach_squared_ = bound_.first_reach_squared();
     if (half_width > widest_ && !is_compact(kernel_)) return halve(positions);
     if (spans_many_points()) return halve(positions);
+    if (positions.size() < Tree::kLeaf && positions.size() > 2 &&
+        half_width > tuning::kEmptyBlock * std::sqrt(reach_squared_))
+      return halve(positions);
 
     // The search stops as soon as it is clear that the block will be halved.
     size_t crowd = kMaxRows;
