@@ -19,6 +19,9 @@ FEW_ROUNDINGS = 4 * EPS
 SMALL_MULTIPLE = 10
 # Raw weights below this may underflow, and weights below this share of the largest may be dropped.
 UNDERFLOW = np.longdouble(1e-280)
+TINIEST = np.finfo(float).smallest_subnormal
+# In bandwidths, beyond which a Gaussian weight underflows.
+FARTHEST = 38
 
 
 @contextmanager
@@ -234,6 +237,8 @@ class TrueSums:
             shift = np.exp(log_scale[checked] - self.log_scale)[:, None, None]
             got = np.where(got[checked] == 0, 0, got[checked] * shift)
         allowed = (rtol + rounding) * self.absolute + self.edge + UNDERFLOW * self.total
+        # Columns share one scale, in which a weight times a value may be subnormal.
+        allowed = allowed + shift * self.case.n * TINIEST * FARTHEST ** self.options["order"]
         # Past this, a double does not hold the scale's log to one digit.
         got = np.where(rounding > 0.1, self.moments, got)
         return compare("moment", got, self.moments, allowed, checked)

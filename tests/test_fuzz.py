@@ -42,6 +42,8 @@ HARD_CASES = {
     "an outlier that the fit weighs far less than the kernel does": (112, [88296]),
     "tiny values at far levels": (117, [39832]),
     "a slope that is identified but for the data's roundings": (117, [99932]),
+    "subnormal terms in one column of the moments": (119, [3399]),
+    "a polynomial through the means of near ties": (119, [43505]),
 }
 HARD_DISCRETE_CASES = {
     "an outlier whose weight cancels but for faint values": (111, [27924, 38298]),

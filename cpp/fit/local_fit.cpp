@@ -45,9 +45,13 @@ double cap_of(const Sources& sources, size_t column) {
 double heaviest_of(const Sources& sources, size_t degree) {
   const auto is_coarse = [&](size_t axis) {
     const std::span<const double> values = sources.index->few_values(axis);
-    return !values.empty() &&
-           (values.size() <= degree + 1 ||
-            3 * (values.back() - values.front()) * sources.inverse[axis] > real(values.size()));
+    if (values.empty()) return false;
+    // Near ties are one place.
+    const double range = values.back() - values.front();
+    const double places = 1 + sum_of(values.size() - 1, [&](size_t k) {
+                            return values[k + 1] - values[k] > range / 1e3 ? 1.0 : 0.0;
+                          });
+    return places <= std::max(real(degree + 1), 3 * range * sources.inverse[axis]);
   };
   if (std::ranges::all_of(std::views::iota(size_t{0}, sources.dims()), is_coarse)) return kInfinity;
   return sources.weights == nullptr ? 1 : range_of(sources.weights, sources.size()).second;
