@@ -52,7 +52,7 @@ class Features {
   }
 
   /// A vector for each of kWidth points. Leaves the next power for the next set of features.
-  KERNFIT_INLINE Vectors<kWidth> at(size_t i) const {
+  [[nodiscard]] KERNFIT_INLINE Vectors<kWidth> at(size_t i) const {
     const Batch t = Batch::load_unaligned(t_ + i);
     Batch next(0.0);
     auto features = Vectors<kWidth>::from([&](size_t k) KERNFIT_LAMBDA_INLINE {
