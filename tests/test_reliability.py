@@ -88,7 +88,7 @@ def test_searches_on_many_threads_leave_blas_its_own():
         return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
 
     x = np.random.default_rng(0).normal(size=(1500, 2))
-    with threadpoolctl.threadpool_limits(2, user_api="blas"), ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(4) as pool:
         before = blas_threads()
         list(pool.map(lambda _: KernelRegression().fit(x, x[:, 0] ** 2), range(12)))
         with serial_blas():
