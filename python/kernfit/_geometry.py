@@ -1,4 +1,4 @@
-"""How far a window reaches, and where queries lie."""
+"""How far a window reaches, and where points and queries lie."""
 
 import math
 

@@ -1,6 +1,7 @@
 """The smoothed columns as learnt at fit: how the user's rows map to the engine's."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -158,8 +159,9 @@ class Layout(NamedTuple):
         """(m, d) points on the columns' scales as the engine's: the inverse of `unwhitened`."""
         if self.whitening is None:
             return points
-        # Callers refuse what is not finite.
-        with np.errstate(over="ignore", invalid="ignore"), serial_blas():
+        # On a few rows, setting the limit would take longer than answering them.
+        blas = serial_blas() if len(points) > 1000 else nullcontext()
+        with blas, np.errstate(over="ignore", invalid="ignore"):  # callers refuse infinities
             return (points - self.whitening.centre) @ self.whitening.inverse.T
 
     def unwhitened(self, points: Floats) -> Floats:
