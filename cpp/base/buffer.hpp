@@ -33,8 +33,13 @@ constexpr double real(size_t n) { return static_cast<double>(n); }
 template <class Item, class RowsOf = std::identity>
 std::vector<Row> joined(const std::vector<Item>& items, RowsOf rows_of = {}) {
   std::vector<Row> rows;
-  for (const Item& item : items)
-    std::ranges::copy(std::invoke(rows_of, item), std::back_inserter(rows));
+  size_t size = 0;
+  for (const Item& item : items) size += std::invoke(rows_of, item).size();
+  rows.reserve(size);
+  for (const Item& item : items) {
+    const auto& some = std::invoke(rows_of, item);
+    rows.insert(rows.end(), some.begin(), some.end());
+  }
   return rows;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <exception>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -133,11 +134,21 @@ bool Items::next(size_t& item) {
   return true;
 }
 
-void Items::in_turn(size_t item, const std::function<void()>& action) {
+void Items::in_turn(size_t item, const std::function<void()>& action,
+                    const std::function<bool(size_t)>& clashes) {
+  const auto is_due = [&] {
+    return std::ranges::none_of(std::views::iota(turn_, item), [&](size_t earlier) {
+      return !has_acted_[earlier] && (!clashes || clashes(earlier));
+    });
+  };
   std::unique_lock lock(mutex_);
-  while (!turn_taken_.wait_for(lock, kPollPeriod, [&] { return turn_ == item; })) team_.check();
+  has_acted_.resize(count_);
+  while (!turn_taken_.wait_for(lock, kPollPeriod, is_due)) team_.check();
+  lock.unlock();
   action();
-  ++turn_;
+  lock.lock();
+  has_acted_[item] = true;
+  while (turn_ < count_ && has_acted_[turn_]) ++turn_;
   turn_taken_.notify_all();
 }
 

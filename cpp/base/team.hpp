@@ -24,8 +24,10 @@ class Items {
   Items(Team& team, size_t count) : team_(team), count_(count) {}
   bool next(size_t& item);
 
-  /// Runs `action` once every earlier item has run its own, so that sums have one order.
-  void in_turn(size_t item, const std::function<void()>& action);
+  /// Runs `action` once every earlier item has run its own, so that sums have one order; or, given
+  /// `clashes`, every earlier one for which that holds.
+  void in_turn(size_t item, const std::function<void()>& action,
+               const std::function<bool(size_t)>& clashes = {});
 
  private:
   Team& team_;
@@ -33,7 +35,9 @@ class Items {
   std::atomic<size_t> next_ = 0;
   std::mutex mutex_;
   std::condition_variable turn_taken_;
+  /// The first item that has yet to take its turn, and which of the later ones have.
   size_t turn_ = 0;
+  std::vector<bool> has_acted_;
 };
 
 /// The threads of one call. The thread that made it works too, and is the only one to poll.

@@ -11,6 +11,8 @@ using simd::kStage;
 
 /// A value outside the lattice is weighed by its distance once it is this share of the mass inside.
 constexpr double kHeavy = 1e-3;
+/// From this many standard deviations, weights underflow.
+constexpr size_t kFarthest = 41;
 
 /// Symmetric taps over coarse cells, from a function of the number of cells between two points.
 template <class OfLag>
@@ -96,15 +98,34 @@ size_t Bound::cover_far_cells(const Volume& mass) {
   return half;
 }
 
+double Bound::weight_at(double distance) const {
+  return design_.profile(static_cast<size_t>(distance / design_.shape().step) - 1) *
+         Design::peak(request_.terms.order());
+}
+
+Bound::Unseen Bound::unseen_by_others() const {
+  Unseen unseen{.margin = kHalo + 1, .mass = total_mass_, .error = {}};
+  for (size_t c = 0; c < total_mass_.size(); ++c) {
+    const double from_inside = inside_mass_[c] * weight_at(kHalo);
+    const auto from_afar = [&] { return total_mass_[c] * weight_at(unseen.margin); };
+    while (unseen.margin < kFarthest && from_afar() > from_inside) ++unseen.margin;
+    unseen.error.push_back(from_inside + from_afar());
+  }
+  return unseen;
+}
+
 void Bound::cover_outside(const Seen& seen, const Region& region) {
   const std::vector<Row>& rows = seen.outside;
   const size_t columns = sources_.columns();
-  const size_t order = request_.terms.order();
-  const double step = design_.shape().step;
-  const auto weight_at = [&](double distance) {
-    return design_.profile(static_cast<size_t>(std::clamp(distance, kHalo, 100.0) / step) - 1) *
-           Design::peak(order);
-  };
+  inside_mass_ = total_mass_;
+  for (size_t c = 0; seen.unseen != nullptr && c < columns; ++c) {
+    total_mass_[c] += seen.unseen->mass[c];
+    far_error_[c] += seen.unseen->error[c];
+  }
+  if (rows.empty()) return;
+  std::array<double, kFarthest + 1> weights{};
+  for (size_t k = 0; k <= kFarthest; ++k) weights[k] = weight_at(std::max(real(k), kHalo));
+  const double at_halo = weights[0];
   const auto weight_of = [&](Row row) {
     double distance = 0;
     for (size_t axis = 0; axis < sources_.dims(); ++axis) {
@@ -112,14 +133,8 @@ void Bound::cover_outside(const Seen& seen, const Region& region) {
       const double gap = std::max(region.low[axis] - x, x - region.high[axis]);
       distance = std::max(distance, gap / deviation(sources_, axis));
     }
-    return weight_at(distance);
+    return weights[static_cast<size_t>(std::min(distance, real(kFarthest)))];
   };
-  inside_mass_ = total_mass_;
-  const double at_halo = weight_at(kHalo);
-  for (size_t c = 0; c < seen.unseen_mass.size(); ++c) {
-    total_mass_[c] += seen.unseen_mass[c];
-    far_error_[c] += seen.unseen_mass[c] * at_halo;
-  }
   Buffer<double> values(columns * kStage);
   for (size_t first = 0; first < rows.size(); first += kStage) {
     const size_t count = std::min(kStage, rows.size() - first);

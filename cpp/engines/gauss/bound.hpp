@@ -9,12 +9,19 @@ namespace kernfit::gauss {
 /// from the mass, the absolute values added up, in coarse cells. Immutable once set.
 class Bound {
  public:
+  /// What another region's lattice need not look at: the rows over kHalo inside this one, and those
+  /// over `margin` standard deviations from its own.
+  struct Unseen {
+    double margin;
+    /// Per column, bounds on their mass and on what they add to a sum.
+    std::vector<double> mass, error;
+  };
   /// What spreading has seen.
   struct Seen {
     Volume mass;
     std::vector<Row> outside;
-    /// Per column, a bound on the mass of the rows that were not looked at; empty for none.
-    std::span<const double> unseen_mass;
+    /// Null if it looked at every row.
+    const Unseen* unseen;
     bool has_signs = false;
   };
 
@@ -28,8 +35,8 @@ class Bound {
 
   /// Per column, a bound on the mass of all the sources; exact if all were seen.
   [[nodiscard]] const std::vector<double>& total_mass() const { return total_mass_; }
-  /// The same, of the sources on the lattice alone.
-  [[nodiscard]] const std::vector<double>& inside_mass() const { return inside_mass_; }
+  /// For a lattice that has seen every row.
+  [[nodiscard]] Unseen unseen_by_others() const;
   /// See Block::growth.
   [[nodiscard]] const std::vector<double>& growth() const { return growth_; }
   /// Writes the errors and floors of a block whose sums have been gathered.
@@ -37,6 +44,8 @@ class Bound {
 
  private:
   [[nodiscard]] double error_along(size_t axis) const;
+  /// The most that any moment weighs from this many standard deviations.
+  [[nodiscard]] double weight_at(double distance) const;
   [[nodiscard]] size_t cover_far_cells(const Volume& mass);
   void cover_outside(const Seen& seen, const Region& region);
   void set_floors(const Volume& mass, const Extent& cells, Team& team);

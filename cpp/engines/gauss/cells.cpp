@@ -163,6 +163,15 @@ void Tiling::order_by_tile(const CellBox& box, const Queries& rows, std::vector<
   });
 }
 
+bool Tiling::are_adjacent(size_t item, size_t other) const {
+  static_assert(simd::kMaxWindowWidth <= size_t{1} << kTileBits / simd::kMaxLatticeDims);
+  for (size_t axis = 0; axis < extent_.size(); ++axis) {
+    const auto [low, high] = std::minmax(items_[item].corner[axis], items_[other].corner[axis]);
+    if (high - low > extent_[axis]) return false;
+  }
+  return true;
+}
+
 const Row* Tiling::rows(const Item& item, Buffer<Row>& space) const {
   if (ordered_.data() == nullptr) return ids_.empty() ? nullptr : &ids_[item.begin];
   // A tile of two axes fits the first cache as it is.

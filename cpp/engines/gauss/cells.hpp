@@ -63,6 +63,8 @@ class Tiling {
   [[nodiscard]] const std::vector<Item>& items() const { return items_; }
   /// The cells of an item.
   [[nodiscard]] const Extent& extent() const { return extent_; }
+  /// Whether the windows of two items can share a node.
+  [[nodiscard]] bool are_adjacent(size_t item, size_t other) const;
   /// An item's rows, in `space` if they were ordered by cell; null for the rows from item.begin.
   [[nodiscard]] const Row* rows(const Item& item, Buffer<Row>& space) const;
 

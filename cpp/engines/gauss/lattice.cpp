@@ -89,8 +89,7 @@ simd::Cells Lattice::line_cells(const Volume& volume) const {
 
 Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
   nodes_ = node_volume(box_.cells, 1, team);
-  Bound::Seen seen{.mass = bound_.coarse_volume(box_.cells, team),
-                   .unseen_mass = candidates.other_mass};
+  Bound::Seen seen{.mass = bound_.coarse_volume(box_.cells, team), .unseen = candidates.unseen};
   const size_t shift = bound_.shift();
   const Queries points = sources_.as_queries();
   const double cost_each =
@@ -106,6 +105,7 @@ Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
   const Tiling tiling(box_, points, candidates.rows,
                       dims_ > 1 && nodes_.size() > tuning::kCachedSize, grain, seen.outside, team);
 
+  std::atomic<bool> has_signs = false;
   team.run(tiling.items().size(), real(count) * cost_each, [&](Items& items) {
     Team alone(1);
     // Woven columns share cache lines, and fewer of their stores straddle two.
@@ -144,17 +144,21 @@ Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
             least = std::min(range_of(column, located.count).first, 0.0);
         }
       }
-      items.in_turn(k, [&] {
+      const auto absorb = [&] {
         nodes_.absorb(own_nodes, item.corner);
         seen.mass.absorb(
             own_mass, {item.corner[0] >> shift, item.corner[1] >> shift, item.corner[2] >> shift});
-        seen.outside.insert(seen.outside.end(), own_outside.begin(), own_outside.end());
+        // Ordering by tile has set all such rows aside already.
+        if (!own_outside.empty())
+          seen.outside.insert(seen.outside.end(), own_outside.begin(), own_outside.end());
         own_outside.clear();
-        seen.has_signs = seen.has_signs || least < 0;
-      });
+      };
+      items.in_turn(k, absorb, [&](size_t earlier) { return tiling.are_adjacent(earlier, k); });
     }
+    if (least < 0) has_signs = true;
   });
 
+  seen.has_signs = has_signs;
   if (dims_ > 1) return seen;
   const simd::Cells line = line_cells(nodes_);
   for (size_t k = 0; k < box_.cells[0] * columns_; ++k) {

@@ -4,11 +4,10 @@
 
 namespace kernfit::gauss {
 
-/// Rows that include all those within kHalo of a region, and a bound on the others' mass by column.
-/// Empty for all rows.
+/// Rows that include all those within kHalo of a region, and what the others hold. Empty for all.
 struct Candidates {
-  std::vector<Row> rows;
-  std::vector<double> other_mass;
+  std::span<const Row> rows;
+  const Bound::Unseen* unseen = nullptr;
 };
 
 /// The spread and filtered values over one region, with what bounds their error. Immutable.
@@ -17,9 +16,7 @@ class Lattice {
   Lattice(const Sources& sources, const Request& request, const Design& design,
           const Region& region, const Candidates& candidates, Team& team);
 
-  /// See Bound.
-  [[nodiscard]] const std::vector<double>& total_mass() const { return bound_.total_mass(); }
-  [[nodiscard]] const std::vector<double>& inside_mass() const { return bound_.inside_mass(); }
+  [[nodiscard]] const Bound& bound() const { return bound_; }
 
   /// Answers those of `ids` (all, if empty) that are in the region, and returns the others in no
   /// order. No answer depends on the other queries.

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/tuning.hpp"
-#include "index/outside.hpp"
+#include "engines/gauss/regions.hpp"
 
 namespace kernfit::gauss {
 namespace {
@@ -19,19 +19,6 @@ const Design& design_for(const Sources& sources, const Request& request, double 
     if (NarrowAxis::applies(sources, axis, terms.order())) needs.has_narrow_axis = true;
   }
   return Design::choose(needs);
-}
-
-/// Regions do not overlap, so the others need no row from deep inside this one.
-std::vector<Row> beyond_interior(const Sources& sources, Region region, Team& team) {
-  const Index& index = *sources.index;
-  for (size_t axis = 0; axis < sources.dims(); ++axis) {
-    const double rim = (kHalo + 1) * deviation(sources, axis);
-    if (region.low[axis] > index.low()[axis])
-      region.low[axis] = std::nextafter(region.low[axis] + rim, kInfinity);
-    if (region.high[axis] <= index.high()[axis])
-      region.high[axis] = std::nextafter(region.high[axis] - rim, -kInfinity);
-  }
-  return rows_outside(index, region.low, region.high, team);
 }
 
 }  // namespace
@@ -69,28 +56,37 @@ Layout Transform::finer_layout(size_t n_queries) const {
 Transform::Transform(const Sources& sources, const Request& request, Layout layout, Team& team)
     : sources_(sources), request_(request), layout_(std::move(layout)) {
   if (!layout_.fits_at_once()) return;
-  Candidates candidates;
-  for (const Region& region : layout_.regions) {
-    if (lattices_.size() == 1)
-      candidates = {beyond_interior(sources, layout_.regions[0], team), lattices_[0].inside_mass()};
-    lattices_.emplace_back(sources, request, *layout_.design, region, candidates, team);
+  const std::vector<Region>& regions = layout_.regions;
+  lattices_.emplace_back(sources, request, *layout_.design, regions[0], Candidates{}, team);
+  if (regions.size() == 1) return;
+  const Bound::Unseen unseen = lattices_[0].bound().unseen_by_others();
+  const RowLists near = points_by_region(sources, regions, unseen.margin, team);
+  for (size_t k = 1; k < regions.size(); ++k) {
+    lattices_.emplace_back(sources, request, *layout_.design, regions[k],
+                           Candidates{near[k - 1], &unseen}, team);
   }
 }
 
 Transform::Misses Transform::sum(const Queries& queries, std::span<const Row> ids, const Take& take,
                                  Team& team) const {
-  const size_t n_regions = layout_.regions.size();
-  std::vector<Row> rest(ids.begin(), ids.end());
   Missed missed;
   std::vector<double> total_mass;
-  for (size_t k = 0; k == 0 || (k < n_regions && !rest.empty()); ++k) {
+  const auto answer = [&](size_t k, std::span<const Row> some) {
     std::optional<Lattice> passing;
     const Lattice& lattice = layout_.fits_at_once()
                                  ? lattices_[k]
                                  : passing.emplace(sources_, request_, *layout_.design,
                                                    layout_.regions[k], Candidates{}, team);
-    rest = lattice.answer(queries, rest, take, missed, team);
-    if (k == 0) total_mass = lattice.total_mass();
+    if (k == 0) total_mass = lattice.bound().total_mass();
+    return lattice.answer(queries, some, take, missed, team);
+  };
+  std::vector<Row> rest = answer(0, ids);
+  if (!rest.empty() && layout_.regions.size() > 1) {
+    RowLists lists = rows_by_region(queries, rest, std::span(layout_.regions).subspan(1), team);
+    for (size_t k = 1; k < lists.size(); ++k) {
+      if (!lists[k - 1].empty()) lists[k - 1] = answer(k, lists[k - 1]);
+    }
+    rest = joined(lists);
   }
   Missed outside;
   team.for_ranges(rest.size(), 4096, 30, [&](size_t begin, size_t end) {
