@@ -16,7 +16,8 @@ Tile::Tile(const WeightedTree& points, const Request& request, const Queries& qu
   const size_t columns = sources_.columns();
   const Terms& terms = request.terms;
   const size_t zeroed = (3 * dims + 3) * kLanes + (2 * dims + 1 + columns) * kStage;
-  space_ = Buffer<double>(zeroed + (terms.size() + 3 + kLanes) * kStage + 4 * dims);
+  const size_t scratch = (terms.size() + simd::kFeatureRows + kLanes) * kStage;
+  space_ = Buffer<double>(zeroed + scratch + 4 * dims);
   std::fill_n(space_.data(), zeroed, 0.0);
   auto carve = [next = space_.data()](size_t size) mutable {
     return std::exchange(next, next + size);
@@ -29,7 +30,7 @@ Tile::Tile(const WeightedTree& points, const Request& request, const Queries& qu
   tile_.raw = carve(dims * kStage);
   tile_.local = carve((dims + 1) * kStage);
   tile_.values = carve(columns * kStage);
-  tile_.scratch = carve((terms.size() + 3 + kLanes) * kStage);
+  tile_.scratch = carve(scratch);
   low_ = carve(dims);
   high_ = carve(dims);
   tile_.centre = centre_ = carve(dims);

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "math/split.hpp"
+
 namespace kernfit {
 namespace {
 
@@ -44,10 +46,11 @@ WindowFit::WindowFit(size_t dims, size_t degree, double ridge, double rtol)
       query_(dims) {}
 
 bool WindowFit::fit(Window& window, Row query) {
-  if (window_ == &window && window.pass_to(query)) return window.size() > 0;
+  const auto has_points = [&] { return window.size() > 0 && window.is_complete(); };
+  if (window_ == &window && window.pass_to(query)) return has_points();
   window_ = &window;
   window.open(query, rtol_ / (full_degree_ > 0 ? 1e4 : 1e2));
-  if (window.size() == 0) return false;
+  if (!has_points()) return false;
   factor_within(rtol_);
   // Where the weights of large values cancel, fainter points can change what is left.
   const double share = full_degree_ > 0 ? uncancelled_share() : 1;
@@ -128,16 +131,30 @@ void WindowFit::factor() {
       [this](std::span<const double> multiples, double* out) { write_residual(multiples, out); });
 }
 
-void WindowFit::write_residual(std::span<const double> multiples, double* out) const {
-  std::vector<long double> terms(multiples.size() + 1, 1);
-  for (size_t i = 0; i < size_; ++i) {
-    long double sum = 0;
-    for (size_t k = 1; k < terms.size(); ++k) {
-      sum += multiples[k - 1] * terms[k - 1];
-      terms[k] = terms[basis_.parents()[k]] * z_[basis_.axes()[k] * size_ + i];
+void WindowFit::write_residual(std::span<const double> multiples, double* out) {
+  const size_t size = size_;
+  const size_t last = multiples.size();
+  split_terms_.resize(std::max(split_terms_.size(), (2 * last + 3) * size));
+  const auto heads = [&](size_t term) { return &split_terms_[(2 * term + 1) * size]; };
+  double* errors = split_terms_.data();
+  std::fill_n(errors, size, 0.0);
+  std::fill_n(heads(0), size, 1.0);
+  std::fill_n(heads(0) + size, size, 0.0);
+  std::fill_n(out, size, -multiples[0]);
+  for (size_t k = 1; k <= last; ++k) {
+    const double* parent = heads(basis_.parents()[k]);
+    const double* z = &z_[basis_.axes()[k] * size];
+    double* own = heads(k);
+    for (size_t i = 0; i < size; ++i) {
+      const Split term = Split{parent[i], parent[size + i]} * Split::of(z[i]);
+      own[i] = term.head;
+      own[size + i] = term.tail;
     }
-    out[i] = weights_[i] > 0 ? static_cast<double>(terms.back() - sum) : 0;
+    const Split multiple = Split::of(k < last ? -multiples[k] : 1);
+    for (size_t i = 0; i < size; ++i)
+      add_product(multiple, {own[i], own[size + i]}, out[i], errors[i]);
   }
+  for (size_t i = 0; i < size; ++i) out[i] = weights_[i] > 0 ? out[i] + errors[i] : 0;
 }
 
 bool WindowFit::at_query(size_t target, std::vector<double>& out) {

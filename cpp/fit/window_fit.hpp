@@ -12,7 +12,7 @@ class WindowFit {
  public:
   WindowFit(size_t dims, size_t degree, double ridge, double rtol);
 
-  /// Opens the window as far as the fit needs. Returns false if it is empty.
+  /// Opens the window as far as the fit needs. Returns false if it is empty, or lacks points.
   bool fit(Window& window, Row query);
 
   [[nodiscard]] size_t degree() const { return degree_; }
@@ -37,7 +37,7 @@ class WindowFit {
   void factor_within(double tolerance);
   void factor();
   /// See Orthogonal::Residual.
-  void write_residual(std::span<const double> multiples, double* out) const;
+  void write_residual(std::span<const double> multiples, double* out);
   /// Over the columns of y, the least ratio of sum |l y| to the window's mean |y|, up to 1.
   double uncancelled_share();
   /// Writes the orthonormal polynomials' values (target 0) or slopes at the query.
@@ -56,7 +56,7 @@ class WindowFit {
   double mass_ = 0, log_mass_ = 0, shrink_ = 1, mean_ = 0, y_unit_ = 1;
   Orthogonal orthogonal_;
   std::vector<double> weights_, z_, scales_, query_, matrix_, at_value_, at_other_, amounts_,
-      residuals_, smoother_, uncancelled_;
+      residuals_, smoother_, uncancelled_, split_terms_;
 };
 
 }  // namespace kernfit

@@ -16,6 +16,8 @@ using std::size_t;
 inline constexpr size_t kLanes = 32;
 /// Points that a tile holds at a time.
 inline constexpr size_t kStage = 256;
+/// The most rows of moments that a tile adds to at a time.
+inline constexpr size_t kFeatureRows = 8;
 
 /// A block of nearby queries against the points staged so far. Arrays over queries have rows of
 /// kLanes, and arrays over staged points rows of kStage.
@@ -53,7 +55,7 @@ struct Tile {
   double* values;
   std::uint32_t* positions;  ///< null if nothing goes by position
   std::uint16_t* live;       ///< the staged points within reach of the box
-  double* scratch;           ///< (n_terms + 3 + kLanes) rows of kStage
+  double* scratch;           ///< (n_terms + kFeatureRows + kLanes) rows of kStage
   double* moments;           ///< about the centre
   bool has_moments;          ///< set once any point has been added to them
 };

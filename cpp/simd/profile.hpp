@@ -52,9 +52,10 @@ KERNFIT_INLINE Vectors<Count> exp2(const Vectors<Count>& exponent) {
   }
 }
 
-KERNFIT_INLINE Lanes raised(const Lanes& base, int power) {
-  if (power == 0) return Lanes::all(1);
-  Lanes result = base;
+template <class V>
+KERNFIT_INLINE V raised(const V& base, int power) {
+  if (power == 0) return V::all(1);
+  V result = base;
   for (int k = 1; k < power; ++k) result = result * base;
   return result;
 }

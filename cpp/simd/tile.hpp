@@ -113,7 +113,7 @@ KERNFIT_INLINE void stage_run(Tile& tile, Dims dims, const Run& run, double reac
 
 /// Calls `take(k, point, weights)` for the k-th live point, with the kernel's argument found as a
 /// dot product. Two points go together, to share the loads of the queries.
-template <class Dims, class Profile, class Take>
+template <class V, class Dims, class Profile, class Take>
 KERNFIT_INLINE void by_dot_products(const Tile& tile, Dims dims, size_t lane, Profile profile,
                                     Take take) {
   const size_t n_live = tile.n_live;
@@ -123,12 +123,12 @@ KERNFIT_INLINE void by_dot_products(const Tile& tile, Dims dims, size_t lane, Pr
   for (size_t k = 0; k < n_live; k += 2) {
     const size_t a = live[k];
     const size_t b = live[k + 1];
-    Lanes query = Lanes::load(queries + dims * kLanes);
-    Lanes with_a = query + local[dims * kStage + a];
-    Lanes with_b = query + local[dims * kStage + b];
+    V query = V::load(queries + dims * kLanes);
+    V with_a = query + local[dims * kStage + a];
+    V with_b = query + local[dims * kStage + b];
     size_t axis = 0;
     do {
-      query = Lanes::load(queries + axis * kLanes);
+      query = V::load(queries + axis * kLanes);
       with_a = fma(query, local[axis * kStage + a], with_a);
       with_b = fma(query, local[axis * kStage + b], with_b);
     } while (++axis < dims);
@@ -142,13 +142,13 @@ template <class Body>
 KERNFIT_INLINE void with_dot_profile(const Tile& tile, Body body) {
   const int outer = tile.kernel.outer;
   if (tile.kernel.family == Family::gaussian && tile.is_precise) {
-    body([](const Lanes& x) KERNFIT_LAMBDA_INLINE { return exp2<true>(x); });
+    body([](const auto& x) KERNFIT_LAMBDA_INLINE { return exp2<true>(x); });
   } else if (tile.kernel.family == Family::gaussian) {
-    body([](const Lanes& x) KERNFIT_LAMBDA_INLINE { return exp2<false>(x); });
+    body([](const auto& x) KERNFIT_LAMBDA_INLINE { return exp2<false>(x); });
   } else if (outer == 1) {
-    body([](const Lanes& x) KERNFIT_LAMBDA_INLINE { return max(x, 0.0); });
+    body([](const auto& x) KERNFIT_LAMBDA_INLINE { return max(x, 0.0); });
   } else {
-    body([outer](const Lanes& x) KERNFIT_LAMBDA_INLINE { return raised(max(x, 0.0), outer); });
+    body([outer](const auto& x) KERNFIT_LAMBDA_INLINE { return raised(max(x, 0.0), outer); });
   }
 }
 
@@ -158,12 +158,12 @@ void sum_in_registers(const Tile& tile, Dims dims, size_t lane, Profile profile)
   Lanes sums[Columns];
   unrolled<Columns>([&](size_t c) KERNFIT_LAMBDA_INLINE { sums[c] = Lanes::all(0); });
   const double* values = tile.values;
-  by_dot_products(tile, dims, lane, profile,
-                  [&](size_t, size_t point, const Lanes& weights) KERNFIT_LAMBDA_INLINE {
-                    unrolled<Columns>([&](size_t c) KERNFIT_LAMBDA_INLINE {
-                      sums[c] = fma(weights, values[c * kStage + point], sums[c]);
-                    });
-                  });
+  by_dot_products<Lanes>(tile, dims, lane, profile,
+                         [&](size_t, size_t point, const Lanes& weights) KERNFIT_LAMBDA_INLINE {
+                           unrolled<Columns>([&](size_t c) KERNFIT_LAMBDA_INLINE {
+                             sums[c] = fma(weights, values[c * kStage + point], sums[c]);
+                           });
+                         });
   unrolled<Columns>([&](size_t c) KERNFIT_LAMBDA_INLINE {
     double* out = tile.moments + c * kLanes + lane;
     (Lanes::load(out) + sums[c]).store(out);
@@ -196,19 +196,20 @@ inline void weigh_by_differences(const Tile& tile, size_t lane, double* weights)
 }
 
 /// Multiplies in the level weights, and leaves out each query's own point.
-inline void adjust_weights(const Tile& tile, size_t lane, double* weights) {
+template <class V>
+void adjust_weights(const Tile& tile, size_t lane, double* weights) {
   for (size_t k = 0; k < tile.n_live; ++k) {
     const size_t position = tile.positions[tile.live[k]];
-    Lanes weight = Lanes::load(weights + k * Lanes::kSize);
+    V weight = V::load(weights + k * V::kSize);
     for (size_t j = 0; j < tile.n_levelled; ++j) {
       const auto code = static_cast<size_t>(tile.codes[position * tile.n_levelled + j]);
-      weight = weight * Lanes::load(tile.level_rows[j] + code * kLanes + lane);
+      weight = weight * V::load(tile.level_rows[j] + code * kLanes + lane);
     }
     if (tile.own_positions != nullptr) {
-      const Lanes own = Lanes::load(tile.own_positions + lane);
+      const V own = V::load(tile.own_positions + lane);
       weight = if_unequal(own, static_cast<double>(position), weight);
     }
-    weight.store(weights + k * Lanes::kSize);
+    weight.store(weights + k * V::kSize);
   }
 }
 
@@ -219,25 +220,27 @@ KERNFIT_INLINE void multiply_rows(const double* a, const double* b, size_t count
 }
 
 /// Adds weights times features to Rows rows of moments.
-template <size_t Rows>
+template <class V, size_t Rows>
 void add_rows(const Tile& tile, const double* weights, const double* features, double* moments) {
-  Lanes sums[Rows];
-  unrolled<Rows>([&](size_t r) KERNFIT_LAMBDA_INLINE { sums[r] = Lanes::all(0); });
+  V sums[Rows];
+  unrolled<Rows>([&](size_t r) KERNFIT_LAMBDA_INLINE { sums[r] = V::all(0); });
   for (size_t k = 0; k < tile.n_live; ++k) {
     const double* feature = features + tile.live[k];
-    const Lanes weight = Lanes::load(weights + k * Lanes::kSize);
+    const V weight = V::load(weights + k * V::kSize);
     unrolled<Rows>([&](size_t r) KERNFIT_LAMBDA_INLINE {
       sums[r] = fma(weight, feature[r * kStage], sums[r]);
     });
   }
   unrolled<Rows>([&](size_t r) KERNFIT_LAMBDA_INLINE {
-    (Lanes::load(moments + r * kLanes) + sums[r]).store(moments + r * kLanes);
+    (V::load(moments + r * kLanes) + sums[r]).store(moments + r * kLanes);
   });
 }
 
 /// The moments as a matrix product: weights times each point's values and monomials.
-inline void add_moments(const Tile& tile, size_t lane, const double* weights) {
-  constexpr size_t kRows = 3;
+template <class V>
+void add_moments(const Tile& tile, size_t lane, const double* weights) {
+  // Enough sums at a time to hide their latency.
+  constexpr size_t kRows = V::kSize == kWidth ? kFeatureRows : 3;
   const double* monomials = tile.scratch;
   double* features = tile.scratch + tile.n_terms * kStage;
   double* moments = tile.moments + lane;
@@ -247,35 +250,39 @@ inline void add_moments(const Tile& tile, size_t lane, const double* weights) {
       multiply_rows(tile.values + column * kStage, monomials + term * kStage, tile.n_staged,
                     features + pending * kStage);
       if (++pending < kRows) continue;
-      add_rows<kRows>(tile, weights, features, moments);
+      add_rows<V, kRows>(tile, weights, features, moments);
       moments += kRows * kLanes;
       pending = 0;
     }
   }
-  if (pending == 1) add_rows<1>(tile, weights, features, moments);
-  if (pending == 2) add_rows<2>(tile, weights, features, moments);
+  [&]<size_t... K>(std::index_sequence<K...>) {
+    ((pending == K + 1 ? add_rows<V, K + 1>(tile, weights, features, moments) : void()), ...);
+  }(std::make_index_sequence<kRows - 1>{});
 }
 
-inline void flush_through_weights(const Tile& tile) {
+/// Only dot products come in vectors other than Lanes.
+template <class V>
+void flush_through_weights(const Tile& tile) {
   double* monomials = tile.scratch;
   for (size_t i = 0; i < tile.n_staged; i += Lanes::kSize) Lanes::all(1).store(monomials + i);
   for (size_t term = 1; term < tile.n_terms; ++term) {
     multiply_rows(monomials + tile.parents[term] * kStage, tile.local + tile.axes[term] * kStage,
                   tile.n_staged, monomials + term * kStage);
   }
-  double* weights = tile.scratch + (tile.n_terms + 3) * kStage;
-  for (size_t lane = 0; lane < tile.n_queries; lane += Lanes::kSize) {
+  double* weights = tile.scratch + (tile.n_terms + kFeatureRows) * kStage;
+  for (size_t lane = 0; lane < tile.n_queries; lane += V::kSize) {
     if (tile.dot_queries == nullptr) {
       weigh_by_differences(tile, lane, weights);
     } else {
       with_dot_profile(tile, [&](auto profile) {
-        by_dot_products(tile, tile.dims, lane, profile,
-                        [&](size_t k, size_t, const Lanes& weight)
-                            KERNFIT_LAMBDA_INLINE { weight.store(weights + k * Lanes::kSize); });
+        by_dot_products<V>(tile, tile.dims, lane, profile,
+                           [&](size_t k, size_t, const V& weight)
+                               KERNFIT_LAMBDA_INLINE { weight.store(weights + k * V::kSize); });
       });
     }
-    if (tile.n_levelled > 0 || tile.own_positions != nullptr) adjust_weights(tile, lane, weights);
-    add_moments(tile, lane, weights);
+    if (tile.n_levelled > 0 || tile.own_positions != nullptr)
+      adjust_weights<V>(tile, lane, weights);
+    add_moments<V>(tile, lane, weights);
   }
 }
 
@@ -294,8 +301,10 @@ inline void flush(Tile& tile) {
         }
       });
     });
+  } else if (tile.dot_queries != nullptr && tile.n_queries <= kWidth) {
+    flush_through_weights<Vectors<1>>(tile);
   } else {
-    flush_through_weights(tile);
+    flush_through_weights<Lanes>(tile);
   }
   tile.n_live = tile.n_staged = 0;
 }
