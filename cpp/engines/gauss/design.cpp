@@ -89,7 +89,7 @@ Design::Design(const Shape& shape, size_t order) : shape_(shape), order_(order) 
 void Design::make_spreading() {
   const double width = real(shape_.width);
   const double beta = shape_.beta * width;
-  spreading_.resize(shape_.powers * kMaxWindowWidth);
+  spreading_ = Buffer<double>(shape_.powers * kMaxWindowWidth, 0);
   std::vector<double> values(shape_.powers);
   for (size_t node = 0; node < shape_.width; ++node) {
     for (size_t k = 0; k < shape_.powers; ++k) {
@@ -152,7 +152,7 @@ void Design::make_gathering() {
   least_squares.factor(matrix.data(), std::vector<double>(rows, 1), width, 0);
 
   // The fit is linear, so each power's coefficients solve for that power of the targets.
-  gathering_.resize((order_ + 1) * shape_.powers * kMaxWindowWidth);
+  gathering_ = Buffer<double>((order_ + 1) * shape_.powers * kMaxWindowWidth, 0);
   std::vector<double> targets(shape_.powers * rows);
   std::vector<double> values(shape_.powers);
   for (size_t order = 0; order <= order_; ++order) {

@@ -65,7 +65,8 @@ class Design {
 
   Shape shape_;
   size_t order_;
-  std::vector<double> nodes_, spreading_, filter_, gathering_, errors_, envelope_;
+  std::vector<double> nodes_, filter_, errors_, envelope_;
+  Buffer<double> spreading_, gathering_;
 };
 
 }  // namespace kernfit::gauss

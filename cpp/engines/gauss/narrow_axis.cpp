@@ -38,8 +38,8 @@ NarrowAxis::NarrowAxis(double low, double high, double width, size_t order)
     : low_(low),
       high_(high),
       width_(width),
-      spreading_(kSize * kSize),
-      gathering_((order + 1) * kSize * kSize),
+      spreading_(kSize * kSize, 0),
+      gathering_((order + 1) * kSize * kSize, 0),
       errors_(order + 1) {
   for (size_t k = 0; k < kSize; ++k) spreading_[k * kSize + k] = 1;
   std::vector<double> nodes(kSize);

@@ -38,7 +38,8 @@ class NarrowAxis {
   NarrowAxis(double low, double high, double width, size_t order);
 
   double low_, high_, width_;
-  std::vector<double> spreading_, gathering_, errors_;
+  Buffer<double> spreading_, gathering_;
+  std::vector<double> errors_;
 };
 
 /// The standard deviation of the kernel along an axis, in the data's units.
