@@ -153,6 +153,7 @@ void Items::in_turn(size_t item, const std::function<void()>& action,
 }
 
 void Team::check() {
+  if (whole_ != nullptr) return whole_->check();
   if (stopped_.load(std::memory_order_relaxed)) throw Stopped{};
   if (poll_ == nullptr || std::this_thread::get_id() != owner_) return;
   const auto now = std::chrono::steady_clock::now();

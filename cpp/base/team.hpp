@@ -48,6 +48,9 @@ class Team {
   /// `threads` of 0 means the default. `poll` throws to cancel the call.
   explicit Team(size_t threads, void (*poll)() = nullptr) : threads_(threads), poll_(poll) {}
 
+  /// For work within one item of a run: this thread alone, cancelled along with this team.
+  Team alone() { return Team(this); }
+
   /// Runs `work` on each thread until the items are used up. Rethrows the first exception.
   /// `cost` is the whole run's in nanoseconds, roughly: small work stays on this thread.
   void run(size_t count, double cost, const std::function<void(Items&)>& work);
@@ -70,8 +73,11 @@ class Team {
   void check();
 
  private:
+  explicit Team(Team* whole) : threads_(1), whole_(whole) {}
+
   size_t threads_;
-  void (*poll_)();
+  void (*poll_)() = nullptr;
+  Team* whole_ = nullptr;
   std::thread::id owner_ = std::this_thread::get_id();
   std::chrono::steady_clock::time_point polled_ = std::chrono::steady_clock::now();
   std::atomic<bool> stopped_ = false;

@@ -62,6 +62,8 @@ inline constexpr double kSlightlyFiner = 5;
 inline constexpr double kSlightlyDearer = 1.2;
 /// Lattices of up to this many doubles stay in cache, so their rows need no ordering.
 inline constexpr size_t kCachedSize = 300'000;
+/// Lattices of up to this many points are built side by side (rows: heavy-tailed/linear-2d).
+inline constexpr size_t kSmallRegion = 100'000;
 /// Values spread at a time in one column: few, so that reading from memory overlaps the
 /// arithmetic (rows: nw/gauss-1d-grid).
 inline constexpr size_t kLineBatch = 128;

@@ -200,7 +200,7 @@ void Window::gather(double reach_squared) {
         }
         return true;
       });
-  tabulate();
+  if (size_ == 0 || members_.size() > size_) tabulate();
 }
 
 void Window::tabulate() {

@@ -107,7 +107,7 @@ Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
 
   std::atomic<bool> has_signs = false;
   team.run(tiling.items().size(), real(count) * cost_each, [&](Items& items) {
-    Team alone(1);
+    Team alone = team.alone();
     // Woven columns share cache lines, and fewer of their stores straddle two.
     Volume own_nodes = node_volume(tiling.extent(), dims_ == 2 && columns_ % 2 == 0 ? 2 : 1, alone);
     Volume own_mass = bound_.coarse_volume(tiling.extent(), alone);

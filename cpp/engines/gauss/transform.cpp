@@ -1,7 +1,6 @@
 #include "engines/gauss/transform.hpp"
 
 #include <cmath>
-#include <optional>
 
 #include "base/tuning.hpp"
 #include "engines/gauss/regions.hpp"
@@ -57,14 +56,25 @@ Transform::Transform(const Sources& sources, const Request& request, Layout layo
     : sources_(sources), request_(request), layout_(std::move(layout)) {
   if (!layout_.fits_at_once()) return;
   const std::vector<Region>& regions = layout_.regions;
-  lattices_.emplace_back(sources, request, *layout_.design, regions[0], Candidates{}, team);
+  lattices_ = std::vector<std::optional<Lattice>>(regions.size());
+  lattices_[0].emplace(sources, request, *layout_.design, regions[0], Candidates{}, team);
   if (regions.size() == 1) return;
-  const Bound::Unseen unseen = lattices_[0].bound().unseen_by_others();
+  const Bound::Unseen unseen = lattices_[0]->bound().unseen_by_others();
   const RowLists near = points_by_region(sources, regions, unseen.margin, team);
-  for (size_t k = 1; k < regions.size(); ++k) {
-    lattices_.emplace_back(sources, request, *layout_.design, regions[k],
-                           Candidates{near[k - 1], &unseen}, team);
-  }
+  const auto build = [&](size_t k, Team& builders) {
+    lattices_[k].emplace(sources, request, *layout_.design, regions[k],
+                         Candidates{near[k - 1], &unseen}, builders);
+  };
+  // The fullest come first. The last are too small to share among threads, and take one each.
+  size_t first_small = 1;
+  for (; first_small < regions.size() &&
+         (near[first_small - 1].size() > tuning::kSmallRegion || first_small + 1 == regions.size());
+       ++first_small)
+    build(first_small, team);
+  team.run(regions.size() - first_small, layout_.build_cost, [&](Items& items) {
+    Team alone = team.alone();
+    for (size_t item = 0; items.next(item);) build(first_small + item, alone);
+  });
 }
 
 Transform::Misses Transform::sum(const Queries& queries, std::span<const Row> ids, const Take& take,
@@ -74,7 +84,7 @@ Transform::Misses Transform::sum(const Queries& queries, std::span<const Row> id
   const auto answer = [&](size_t k, std::span<const Row> some) {
     std::optional<Lattice> passing;
     const Lattice& lattice = layout_.fits_at_once()
-                                 ? lattices_[k]
+                                 ? *lattices_[k]
                                  : passing.emplace(sources_, request_, *layout_.design,
                                                    layout_.regions[k], Candidates{}, team);
     if (k == 0) total_mass = lattice.bound().total_mass();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <optional>
 
 #include "engines/gauss/lattice.hpp"
 
@@ -27,7 +27,7 @@ class Transform {
   [[nodiscard]] Layout finer_layout(size_t n_queries) const;
   /// Per column, the absolute values of all the sources added up; empty if no lattice is kept.
   [[nodiscard]] std::vector<double> total_mass() const {
-    return lattices_.empty() ? std::vector<double>() : lattices_[0].bound().total_mass();
+    return lattices_.empty() ? std::vector<double>() : lattices_[0]->bound().total_mass();
   }
   /// Queries that missed, each list in order.
   struct Misses {
@@ -44,7 +44,7 @@ class Transform {
   const Sources& sources_;
   const Request& request_;
   Layout layout_;
-  std::deque<Lattice> lattices_;
+  std::vector<std::optional<Lattice>> lattices_;
 };
 
 }  // namespace kernfit::gauss
