@@ -25,6 +25,8 @@ _THIN_WINDOW, _THIN_SHARE = 8.0, 4e-4
 # A thorough search refines this many of the scan's minima, if they are this close to the best.
 _MINIMA = 3
 _CONTENDER = 0.1
+# A descent narrows log h by at most this before it starts afresh.
+_LEAP = 2.0
 
 
 class Criterion(ABC):
@@ -242,6 +244,17 @@ class Search:
         return 1e-6 if self._design.thorough else 0.1 / self._design.n
 
     def _descend(self, start: Floats) -> None:
+        """Where a criterion is nearly straight, an optimiser would leap to the narrowest window."""
+        space = self._space
+        while True:
+            upper = space.upper.copy()
+            upper[: space.n_h] = np.minimum(upper, start + _LEAP)[: space.n_h]
+            self._descend_below(start, upper)
+            if not ((self._best == upper) & (upper < space.upper)).any():
+                return
+            start = self._best
+
+    def _descend_below(self, start: Floats, upper: Floats) -> None:
         first = self._with_gradient(start)
         origin, gradient = first
         blocked = np.where(gradient > 0, start == 0, start == self._space.upper)
@@ -276,7 +289,7 @@ class Search:
                 start,
                 jac=True,
                 method="L-BFGS-B",
-                bounds=optimize.Bounds(0, self._space.upper),
+                bounds=optimize.Bounds(0, upper),
                 callback=stop_when_slow,
                 options={"ftol": 0, "gtol": 0, "maxfun": 40, "maxls": 6},
             )
