@@ -39,6 +39,8 @@ inline constexpr double kSparseBlock = 3;
 inline constexpr size_t kCrowd = 12;
 /// From this many times, part of a block is halved again without a search (bench.plan).
 inline constexpr double kEmptyBlock = 12;
+/// Up to this many leaves are looked through for a wide block's empty windows (bench.plan).
+inline constexpr size_t kScreenedLeaves = 24;
 /// In one column, a block that spans more points than this is halved (wide: cdf, ppf).
 inline constexpr size_t kSpannedPoints = 1024;
 /// A block is wide from this squared radius, in bandwidths (rows: epa-2d-wide, epa-3d).

@@ -20,6 +20,10 @@ class Tile {
     return loops_.boxes_in_reach(tile_, tree.leaf_boxes() + node.first_leaf, tree.root().leaves,
                                  node.leaves, reach_squared);
   }
+  /// A bit for each query that may have one of a leaf's points within `reach` bandwidths.
+  [[nodiscard]] std::uint64_t queries_in_reach(const simd::Run& run, double reach) const {
+    return loops_.queries_in_reach(tile_, run, reach);
+  }
   /// Prepares the loops for the queries last aimed at, and clears the moments.
   void begin();
   /// Tells `begin` that others have written to the moments.

@@ -43,6 +43,50 @@ class Search {
   /// Sums for the queries at these positions of the query tree, which it may reorder.
   void run(std::span<Row> positions) {
     tile_.aim(block_points_, positions);
+    const std::span<Row> rest = without_lone_queries(positions);
+    if (rest.size() == positions.size()) return sum_aimed(positions);
+    if (!rest.empty()) sum(rest);
+  }
+
+ private:
+  struct Found {
+    Node node;
+    bool by_proxies;
+  };
+
+  /// Moments would halve a block far wider than its windows down to single queries. So where few
+  /// points are near, one look at them first sets aside the queries that have none.
+  std::span<Row> without_lone_queries(std::span<Row> positions) {
+    const double reach = kReachMargin * std::sqrt(tile_.most_stretch_squared());
+    if (!is_compact(kernel_) || points_.sources().stretch != nullptr || block_points_.dims() > 3 ||
+        tile_.half_width() <= std::max(widest_, tuning::kSparseBlock) * reach)
+      return positions;
+    found_.clear();
+    frontier_.start(tile_.box(), tile_.most_stretch_squared());
+    frontier_.extend(
+        kReachMargin, [&](Node) { return found_.size() <= tuning::kScreenedLeaves; },
+        [&](Node node) {
+          if (node.is_leaf()) found_.push_back({node, false});
+          return node.is_leaf();
+        });
+    if (found_.size() > tuning::kScreenedLeaves) return positions;
+    std::uint64_t bits = 0;
+    for (const Found& leaf : found_)
+      bits |= tile_.queries_in_reach(points_.points(leaf.node), reach);
+    size_t kept = 0;
+    for (size_t lane = 0; lane < positions.size(); ++lane) {
+      if ((bits >> lane & 1U) != 0) std::swap(positions[kept++], positions[lane]);
+    }
+    set_aside_empty(positions.subspan(kept));
+    return positions.first(kept);
+  }
+
+  void sum(std::span<Row> positions) {
+    tile_.aim(block_points_, positions);
+    sum_aimed(positions);
+  }
+
+  void sum_aimed(std::span<Row> positions) {
     const double half_width = tile_.half_width() / std::sqrt(tile_.least_stretch_squared());
     reach_squared_ = bound_.first_reach_squared();
     if (half_width > widest_ && !is_compact(kernel_)) return halve(positions);
@@ -82,12 +126,6 @@ class Search {
     take();
   }
 
- private:
-  struct Found {
-    Node node;
-    bool by_proxies;
-  };
-
   void finish_at_edge() {
     for (size_t c = 0; c < block_.columns; ++c) {
       bound_.cover_edge(
@@ -120,8 +158,8 @@ class Search {
     const double* x = block_points_.column(axis);
     const auto upper =
         std::ranges::partition(positions, [&](Row i) { return x[i] < middle || x[i] == low; });
-    run(positions.first(positions.size() - upper.size()));
-    run(upper);
+    sum(positions.first(positions.size() - upper.size()));
+    sum(upper);
   }
 
   /// Empty windows come one by one where data are sparse, so they are handed on in full blocks.

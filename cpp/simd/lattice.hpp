@@ -99,10 +99,8 @@ void spread_points(const Windows& windows, const Located& located, const double*
 inline void spread(const Windows& windows, const Located& located, const double* values,
                    const Nodes& nodes) {
   with_shape(windows.width, nodes.dims, [&](auto width, auto dims) {
-    if constexpr (dims == 2) {
-      if (nodes.strides[1] == 2)
-        return spread_points<width, 2, dims>(windows, located, values, nodes);
-    }
+    if (nodes.strides[dims - 1] == 2)
+      return spread_points<width, 2, dims>(windows, located, values, nodes);
     spread_points<width, 1, dims>(windows, located, values, nodes);
   });
 }

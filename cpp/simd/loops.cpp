@@ -16,6 +16,7 @@ constinit const Loops KERNFIT_LOOPS = {
     .width = kWidth,
     .has_fma = kHasFma,
     .boxes_in_reach = boxes_in_reach,
+    .queries_in_reach = queries_in_reach,
     .stage = stage,
     .flush = flush,
     .weigh = weigh,

@@ -124,8 +124,8 @@ struct Windows {
   const double* coefficients[kMaxLatticeDims];
 };
 
-/// One array of nodes per value column; the last axis is contiguous. For spreading in two
-/// dimensions its stride may be 2, and each array then holds two columns, node by node.
+/// One array of nodes per value column; the last axis is contiguous. For spreading, its stride
+/// may be 2, and each array then holds two columns, node by node.
 struct Nodes {
   double* data;
   size_t dims, columns, column_stride;
@@ -221,6 +221,8 @@ struct Loops {
   /// `boxes` has a row of lows and a row of highs for each axis.
   std::uint64_t (*boxes_in_reach)(const Tile& tile, const double* boxes, size_t stride,
                                   size_t count, double reach_squared);
+  /// A bit for each query that may have one of up to kLanes points within `reach` bandwidths.
+  std::uint64_t (*queries_in_reach)(const Tile& tile, const Run& run, double reach);
   /// Stages those points of `run` that are within a squared distance of the queries' box, and
   /// flushes whenever the stage is full.
   void (*stage)(Tile& tile, const Run& run, double reach_squared);

@@ -60,6 +60,31 @@ inline std::uint64_t boxes_in_reach(const Tile& tile, const double* boxes, size_
   return in_reach(tile, tile.dims, count, reach_squared, beyond, [](size_t) {});
 }
 
+inline std::uint64_t queries_in_reach(const Tile& tile, const Run& run, double reach) {
+  const auto beyond = [&](size_t i, size_t axis) KERNFIT_LAMBDA_INLINE {
+    const Lanes x = Lanes::load(run.coordinates + axis * run.stride + i);
+    return fma(abs(x - tile.centre[axis]), tile.inverse[axis], -tile.half_widths[axis]);
+  };
+  const std::uint64_t near_box =
+      in_reach(tile, tile.dims, run.count, reach * reach, beyond, [](size_t) {});
+  std::uint64_t bits = 0;
+  for (size_t lane = 0; near_box != 0 && lane < tile.n_queries; lane += Lanes::kSize) {
+    Lanes nearest = Lanes::all(2 * reach);
+    for (size_t i = 0; i < run.count; ++i) {
+      if ((near_box >> i & 1U) == 0) continue;
+      Lanes distance = Lanes::all(0);
+      for (size_t axis = 0; axis < tile.dims; ++axis) {
+        const Lanes difference = Lanes::load(tile.queries + axis * kLanes + lane) -
+                                 run.coordinates[axis * run.stride + i];
+        distance = max(distance, abs(difference) * tile.inverse[axis]);
+      }
+      nearest = min(nearest, distance);
+    }
+    bits |= bits_at_most(nearest, reach) << lane;
+  }
+  return bits;
+}
+
 /// For up to kLanes points.
 template <class Dims>
 KERNFIT_INLINE void stage_run(Tile& tile, Dims dims, const Run& run, double reach_squared) {

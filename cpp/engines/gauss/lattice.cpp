@@ -109,7 +109,7 @@ Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
   team.run(tiling.items().size(), real(count) * cost_each, [&](Items& items) {
     Team alone = team.alone();
     // Woven columns share cache lines, and fewer of their stores straddle two.
-    Volume own_nodes = node_volume(tiling.extent(), dims_ == 2 && columns_ % 2 == 0 ? 2 : 1, alone);
+    Volume own_nodes = node_volume(tiling.extent(), dims_ >= 2 && columns_ % 2 == 0 ? 2 : 1, alone);
     Volume own_mass = bound_.coarse_volume(tiling.extent(), alone);
     Locator locator(points);
     Buffer<double> values(columns_ * kStage);
