@@ -29,6 +29,14 @@ constexpr size_t round_up(size_t a, size_t b) { return ceil_div(a, b) * b; }
 constexpr double square(double x) { return x * x; }
 constexpr double real(size_t n) { return static_cast<double>(n); }
 
+/// Asks for values that will soon be read, where the CPU could not guess them.
+inline void prefetch([[maybe_unused]] const double* values, [[maybe_unused]] size_t count) {
+#ifdef __GNUC__
+  for (size_t i = 0; i < count; i += 8) __builtin_prefetch(values + i);
+  __builtin_prefetch(values + count - 1);
+#endif
+}
+
 /// The rows of each item, one list after another.
 template <class Item, class RowsOf = std::identity>
 std::vector<Row> joined(const std::vector<Item>& items, RowsOf rows_of = {}) {

@@ -1,6 +1,7 @@
 #include "sum/neighbourhood.hpp"
 
 #include <cmath>
+#include <ranges>
 #include <utility>
 
 #include "index/outside.hpp"
@@ -74,36 +75,41 @@ std::int32_t Neighbourhood::cell_of(size_t axis, double x) const {
   return static_cast<std::int32_t>(above < last ? above : last);
 }
 
-Neighbourhood::Cells Neighbourhood::near(const double* query) const {
+Neighbourhood::Cells Neighbourhood::near(const double* query, size_t long_axis) const {
+  // In a ball, the second largest coordinate is at most the radius over the root of 2.
+  const double across = sources_.kernel.metric == Metric::maximum ? 1 : 0.71;
   Cells cells;
   for (size_t axis = 0; axis < dims_; ++axis) {
     // Rounding keeps order, so no point in reach falls outside the rounded ends.
-    const double reach = reach_ * sources_.bandwidth[axis];
+    const double reach = reach_ * sources_.bandwidth[axis] * (axis == long_axis ? 1 : across);
     cells.begin[axis] = cell_of(axis, query[axis] - reach);
     cells.end[axis] = cell_of(axis, query[axis] + reach) + 1;
   }
   return cells;
 }
 
+void Neighbourhood::add_corners(const Cells& cells, std::vector<std::int64_t>& counts) const {
+  for (size_t corner = 0; corner < size_t{1} << dims_; ++corner) {
+    Cell cell = cells.begin;
+    int change = 1;
+    for (size_t axis = 0; axis < dims_; ++axis) {
+      if ((corner >> axis & 1U) == 0) continue;
+      cell[axis] = cells.end[axis];
+      change *= cell[axis] < side_[axis] ? -1 : 0;
+    }
+    if (change != 0) counts[place(cell)] += change;
+  }
+}
+
 void Neighbourhood::mark(const Queries& queries, std::span<const Row> ids) {
-  // Each query adds 1 and -1 at the corners of its box; running sums then fill the boxes in.
+  // Each query adds 1 and -1 at the corners of its boxes; running sums then fill them in.
   std::vector<std::int64_t> counts(side_[0] * side_[1] * side_[2]);
   Buffer<double> space;
   const double* rows = nullptr;
   for (size_t k = 0; k < ids.size(); ++k, rows += dims_) {
     if (k % simd::kStage == 0)
       rows = queries.rows(&ids[k], 0, std::min(simd::kStage, ids.size() - k), space);
-    const Cells cells = near(rows);
-    for (size_t corner = 0; corner < size_t{1} << dims_; ++corner) {
-      Cell cell = cells.begin;
-      int change = 1;
-      for (size_t axis = 0; axis < dims_; ++axis) {
-        if ((corner >> axis & 1U) == 0) continue;
-        cell[axis] = cells.end[axis];
-        change *= cell[axis] < side_[axis] ? -1 : 0;
-      }
-      if (change != 0) counts[place(cell)] += change;
-    }
+    for (size_t axis = 0; axis < dims_; ++axis) add_corners(near(rows, axis), counts);
   }
   is_marked_.resize(counts.size());
   for (size_t axis = dims_, step = 1; axis-- > 0; step *= side_[axis]) {
@@ -206,7 +212,10 @@ std::vector<double> Neighbourhood::mass_without(std::span<const Row> rows, Team&
 bool Neighbourhood::serves(const Queries& queries, std::span<const Row> ids) const {
   Buffer<double> space;
   return points_ && std::ranges::all_of(ids, [&](const Row& id) {
-           return !has_cell(near(queries.rows(&id, 0, 1, space)), false);
+           const double* query = queries.rows(&id, 0, 1, space);
+           return std::ranges::none_of(std::views::iota(size_t{0}, dims_), [&](size_t axis) {
+             return has_cell(near(query, axis), false);
+           });
          });
 }
 

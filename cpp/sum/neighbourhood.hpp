@@ -30,7 +30,7 @@ class Neighbourhood {
  private:
   static constexpr size_t kMaxDims = 3;
   using Cell = std::array<size_t, kMaxDims>;
-  /// The cells within reach of a query are those from `begin` and before `end` on each axis.
+  /// The cells from `begin` and before `end` on each axis.
   struct Cells {
     Cell begin{}, end{1, 1, 1};
   };
@@ -40,7 +40,9 @@ class Neighbourhood {
   [[nodiscard]] size_t place(const Cell& cell) const {
     return (cell[0] * side_[1] + cell[1]) * side_[2] + cell[2];
   }
-  [[nodiscard]] Cells near(const double* query) const;
+  /// The cells within reach of a query, of the points that are farthest from it along `long_axis`.
+  [[nodiscard]] Cells near(const double* query, size_t long_axis) const;
+  void add_corners(const Cells& cells, std::vector<std::int64_t>& counts) const;
   void mark(const Queries& queries, std::span<const Row> ids);
   [[nodiscard]] bool has_cell(const Cells& cells, bool is_marked) const;
   /// A box of cells without a mark. It ends before it begins if the median is marked.

@@ -43,6 +43,7 @@ void Volume::absorb(Volume& part, const Extent& corner) {
         double* from = source + i * part.stride(0) + j * part.stride(1);
         for (size_t strand = 0; strand < woven; ++strand) {
           double* to = target + strand * nodes_.column_stride + i * stride(0) + j * stride(1);
+          if (i + 1 < rows[0]) prefetch(to + stride(0), length);
           for (size_t k = 0; woven == 1 && k < length; ++k) to[k] += from[k];
           for (size_t k = 0; woven > 1 && k < length; ++k) to[k] += from[k * woven + strand];
         }
@@ -56,6 +57,7 @@ void Volume::convolve(const Volume& source, size_t axis, const std::vector<doubl
                       Team& team) {
   const size_t last = nodes_.dims - 1;
   const size_t length = shape_[axis];
+  constexpr size_t kAhead = 12;
   const size_t half = taps.size() / 2;
   // Along the last axis a bundle is one row; along another it is kLanes neighbouring lines.
   const size_t width = axis == last ? 1 : kLanes;
@@ -81,7 +83,9 @@ void Volume::convolve(const Volume& source, size_t axis, const std::vector<doubl
           const size_t n_runs = axis == last ? 1 : length;
           double* middle = &in[half * width];
           for (size_t k = 0; k < n_runs; ++k) {
-            std::copy_n(source.nodes_.data + offset + k * stride(axis), run, middle + k * width);
+            const double* from = source.nodes_.data + offset + k * stride(axis);
+            if (k + kAhead < n_runs) prefetch(from + kAhead * stride(axis), run);
+            std::copy_n(from, run, middle + k * width);
             if (run < width) std::fill_n(middle + k * width + run, width - run, 0.0);
           }
           const bool is_zero =
