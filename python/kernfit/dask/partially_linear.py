@@ -163,13 +163,12 @@ def _residuals(
     assert columns is not None
 
     def outcome(fit: Fitted, values: Floats) -> Smoothed:
-        is_lower = fit.degree < degree
-        left_out = (fit.degree < 0) | ((fit.extrapolates | is_lower) & isolates)
-        return Smoothed(values - fit.value, left_out, is_lower)
+        left_out = (fit.degree < 0) | (fit.extrapolates & isolates)
+        return Smoothed(values - fit.value, left_out, fit.degree < degree)
 
     pairs = zip(members, fits[1:], strict=True)
     others = ((some, outcome(fit, columns[:, some])) for some, fit in pairs)
-    return joined(columns, block.weights, outcome(fits[0], columns), others)
+    return joined(columns, block.weights, outcome(fits[0], columns), others, isolates=isolates)
 
 
 def _by_cluster(block: Residuals, labels: Any, solution: Solution) -> pd.DataFrame:

@@ -37,18 +37,22 @@ def joined(
     weights: Floats | None,
     shared: Smoothed,
     others: Iterable[tuple[list[int], Smoothed]],
+    *,
+    isolates: bool,
 ) -> Residuals:
     """The final step's input, from S's outcome, which is overwritten, and the groups'.
 
-    A row is used if it has weight and no smoother leaves it out.
+    A row is used if it has weight and no smoother leaves it out. If the smoothers isolate rows,
+    one that drops a degree counts too: its weights at the full degree are as good as infinite.
     """
     values, left_out, lower_degree = shared
+    left_out |= lower_degree & isolates
     instruments = None
     for members, other in others:
         if instruments is None:
             instruments = values[:, :-1].copy()
         instruments[:, members] = other.residuals
-        left_out |= other.left_out
+        left_out |= other.left_out | (other.lower_degree & isolates)
     used = ~left_out if weights is None else ~left_out & (weights > 0)
     unused = np.flatnonzero(~used)
     values[unused] = 0.0
@@ -67,32 +71,32 @@ def residualise(
     is each regressor's window for the instruments, or empty for Robinson's estimator.
     """
     columns, floor = smoother.y, _typical_size(smoother.y, spread)
+    isolates = leave_one_out and smoother.trim is None
 
     def instruments(window: Window, members: list[int]) -> tuple[list[int], Smoothed]:
         part = smoother.with_(window=window, y=columns.take(members, axis=1))
-        return members, _smooth(part, floor[members], leave_one_out)
+        return members, _smooth(part, floor[members], leave_one_out, isolates)
 
     others = starmap(instruments, instrument_groups(smoother.window, own))
-    return joined(columns, smoother.weights, _smooth(smoother, floor, leave_one_out), others)
+    shared = _smooth(smoother, floor, leave_one_out, isolates)
+    return joined(columns, smoother.weights, shared, others, isolates=isolates)
 
 
-def _smooth(smoother: Smoother, floor: Floats, leave_one_out: bool) -> Smoothed:
+def _smooth(smoother: Smoother, floor: Floats, leave_one_out: bool, isolates: bool) -> Smoothed:
     engine = smoother.new_fit(floor)
     # A local mean has positive weights that sum to at most 1, so their squares never exceed 1.
-    isolates = leave_one_out and smoother.trim is None
     may_extrapolate, hides_empty = isolates and smoother.degree > 0, isolates and smoother.ridge > 0
     fit = engine.at(Own(leave_out=leave_one_out), details=may_extrapolate or hides_empty)
     left_out = np.isneginf(fit.log_mass) if hides_empty else fit.degree < 0
+    is_lower = fit.degree < smoother.degree
     if may_extrapolate:
-        # Where the degree is not identified, its weights are as good as infinite.
-        left_out |= fit.degree < smoother.degree
         heaviest = 1.0 if smoother.weights is None else smoother.weights.max()
-        suspects = np.flatnonzero(~(left_out | (fit.leverage <= 1 / heaviest)))
+        suspects = np.flatnonzero(~(left_out | is_lower | (fit.leverage <= 1 / heaviest)))
         if len(suspects):
             squares = engine.variance(Own(suspects, True), np.ones((len(left_out), 1)))
             left_out[suspects] = ~(squares[:, 0] <= MAX_SQUARED_WEIGHTS)
     residuals = np.subtract(smoother.y, fit.value, out=fit.value)
-    return Smoothed(residuals, left_out, fit.degree < smoother.degree)
+    return Smoothed(residuals, left_out, is_lower)
 
 
 def _typical_size(columns: Floats, spread: Floats) -> Floats:
