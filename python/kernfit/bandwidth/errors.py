@@ -139,13 +139,16 @@ class LeaveOneOut(_Residuals):
     def __init__(self, design: Design, targets: Targets, smoothing: Smoothing, size: int) -> None:
         super().__init__(design, targets, smoothing, size)
         self.has_slopes = design.problem.kernel == "gaussian"
-        self.lowest = math.log(2 * self._rounding)
         self._sparse = design.sparse(self._scored)
         weights = self._scored.weights
         self._sparse_weights = (
             np.ones(len(self._sparse)) if weights is None else weights[self._sparse]
         )
         self._dense_total = max(self._total - self._sparse_weights.sum(), 1e-9 * self._total)
+
+    @property
+    def lowest(self) -> float:
+        return math.log(2 * self._rounding)
 
     def __call__(self, window: Window) -> float:
         return math.log(self.errors(window).mean() + self._rounding)

@@ -107,7 +107,6 @@ class _Profiled(_OfBulk):
         super().__init__(design, targets, smoothing, size)
         self.has_slopes = False
         self._rounding = PERFECT * float(targets.typical[0]) ** 2
-        self.lowest = math.log(2 * self._rounding)
         self._log_unit = 2 * math.log(targets.unit[0])
         self._known: dict[bytes, Floats] = {}
 

@@ -32,9 +32,12 @@ _LEAP = 2.0
 class Criterion(ABC):
     """What a search minimises: like the log of an error, so that differences are relative."""
 
-    lowest = -math.inf
-    """A value that nothing can improve on."""
     has_slopes = False
+
+    @property
+    def lowest(self) -> float:
+        """A value that nothing can improve on."""
+        return -math.inf
 
     @abstractmethod
     def __call__(self, window: Window) -> float:
