@@ -365,3 +365,11 @@ def test_the_y_of_a_row_out_of_reach_never_meets_the_engines():
 def test_long_tails_add_few_evaluations(shape):
     x = getattr(default_rng(0), shape)(size=100_000)
     assert len(regression(x, np.sin(3 * x) + default_rng(1).normal(size=len(x))).path) <= 22
+
+
+@pytest.mark.parametrize("seed", [4, 5])
+def test_a_descent_does_not_leap_to_empty_windows(seed):
+    rng = default_rng(seed)
+    X = rng.lognormal(size=(5000, 2))
+    found = regression(X, np.sin(3 * X[:, 0]) + X[:, 1] ** 2 + rng.normal(size=5000))
+    assert (found.path / found.h).min() > 0.05

@@ -218,6 +218,44 @@ def test_bits_do_not_depend_on_the_thread_count(engine, kernel, d, n):
         assert_array_equal(results(threads), alone)
 
 
+@pytest.mark.parametrize("shape", ["tiles", "regions"])
+def test_bits_do_not_depend_on_the_threads_that_share_lattices(shape):
+    rng = np.random.default_rng(11)
+    x = rng.uniform(0, 3, (20_000, 3)) if shape == "tiles" else rng.standard_cauchy((100_000, 2))
+    case = Case(x, Own(), rng.normal(size=(len(x), 2)), 0.12, checked=np.arange(8))
+    with forced("gauss_transform"):
+        assert TrueSums(case).faults() == []
+        alone = case.sums(1).at(Own())
+        for threads in (2, 5):
+            assert_array_equal(case.sums(threads).at(Own()), alone)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+@pytest.mark.parametrize("distance", [14, 22, 27, 34])
+def test_a_huge_value_reaches_a_cluster_that_has_its_own_lattice(d, distance):
+    rng, first = np.random.default_rng(12), np.eye(d)[0]
+    x = rng.uniform(-1, 0, (3000, d))
+    x[:1000] += 1e4
+    values = np.ones((len(x), 1))
+    # It weighs about as much as one of the cluster's own points.
+    x[-1], values[-1] = 1e4 + distance * first, np.exp(distance**2 / 2)
+    case = Case(x, Rows(np.vstack([x[:3], np.full(d, 1e4), x[-3:-1]])), values, 1.0)
+    with forced("gauss_transform"):
+        assert TrueSums(case).faults() == []
+
+
+@pytest.mark.parametrize("d", [2, 3])
+@pytest.mark.parametrize("product", [False, True])
+def test_mostly_empty_windows_keep_the_points_on_their_edges(instruction_set, d, product):
+    rng = np.random.default_rng(13)
+    x = rng.integers(60, size=(200, d)) / 4
+    queries = np.vstack([rng.uniform(0, 15, (100, d)), x[:30] + np.eye(d)[-1] / 8])
+    case = Case(x, Rows(queries), rng.normal(size=(200, 1)), 1 / 8, "uniform", product)
+    with forced("tree", instruction_set):
+        assert TrueFit(case, degree=1).faults() == []
+        assert (case.local_fit(degree=1).at(case.queries).degree[100:] >= 0).all()
+
+
 @pytest.mark.parametrize("kernel", kernels.NAMES)
 def test_tails_keep_their_digits_at_the_edge_of_the_support(kernel):
     queries = Rows(2.0 ** -np.arange(4, 30, 5)[:, None] - 1)
