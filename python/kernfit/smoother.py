@@ -106,7 +106,8 @@ class Smoother:
         is_whole = fit.degree.min(initial=self.degree) == self.degree
         if is_whole or (self.ridge > 0 and self.trim is None):
             return fit.value
-        fit.value[fit.degree < 0] = value_without_data(self.ridge, self.trim, fill_value)
+        empty = np.flatnonzero(fit.degree < 0)
+        fit.value[empty] = value_without_data(self.ridge, self.trim, fill_value)
         self.report(fit, "NaN" if fill_value is None else None)
         return fit.value
 
@@ -123,13 +124,14 @@ class Smoother:
         `if_empty` says what an empty window gave. It is None if the user chose that value.
         """
         is_empty = fit.degree < 0
+        n_empty = int(np.count_nonzero(is_empty))
         is_unasked = if_empty is not None and math.isnan(value_without_data(self.ridge, self.trim))
         no_slope = np.isnan(fit.slope).any(axis=(1, 2)) & ~is_empty if slopes else False
         warn_of_windows(
             len(fit.degree),
             self.degree,
-            empty=int(np.count_nonzero(is_empty)) * is_unasked,
-            dropped=int(np.count_nonzero(~is_empty & (fit.degree < self.degree))),
+            empty=n_empty * is_unasked,
+            dropped=int(np.count_nonzero(fit.degree < self.degree)) - n_empty,
             no_slope=int(np.count_nonzero(no_slope)),
             if_empty=if_empty or "",
         )

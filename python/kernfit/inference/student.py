@@ -15,7 +15,7 @@ def t_quantile(tail: float, inverse_dof: Floats, out: Floats | None = None) -> F
     """The value that t exceeds with probability `tail` < 1/2, for each 1 / dof in [0, 1]."""
     table = _table(tail)
     # In a large sample nearly all lie within the first step, and need no look-up.
-    few = inverse_dof > 1 / STEPS
+    few = np.nonzero(inverse_dof > 1 / STEPS)
     looked_up = np.interp(STEPS * inverse_dof[few], np.arange(STEPS + 1), table)
     quantiles: Floats = np.multiply(inverse_dof, STEPS * (table[1] - table[0]), out=out)
     quantiles += table[0]
