@@ -397,3 +397,27 @@ def test_fits_and_variances_far_from_any_y_but_0_find_the_points_that_they_lack(
     assert truth.faults() == []
     variance = case.local_fit(degree=degree).variance(case.queries, y**2)
     assert truth.variance_faults(variance, y**2, 1e-9) == []
+
+
+@pytest.mark.parametrize(("d", "degree"), [(1, 0), (1, 2), (2, 0), (2, 1), (3, 0)])
+@pytest.mark.parametrize("shape", ["binary", "censored", "one row", "no row", "two columns"])
+@pytest.mark.parametrize("leave_out", [False, True])
+def test_lattices_take_the_sums_of_y_from_far_rows_where_near_ones_are_0(
+    d, degree, shape, leave_out
+):
+    rng, n = np.random.default_rng(11), 3000
+    x = rng.uniform(-2, 2, size=(n, d))
+    latent = x[:, :1] - 1 + 0.1 * rng.normal(size=(n, 1))
+    y = {
+        "binary": 1.0 * (latent > 0),
+        "censored": np.maximum(latent, 0) * np.sign(rng.normal(size=(n, 1))),
+        "one row": 1e6 * (latent == latent.max()),
+        "no row": np.zeros((n, 1)),
+        "two columns": np.column_stack([latent > 0, latent < -2.5]).astype(float),
+    }[shape]
+    weights = rng.exponential(size=n) * (np.arange(n) % 10 > 0)
+    checked = np.argsort(latent[:, 0])[[*range(0, n, n // 8), -1]]
+    case = Case(x, Own(None, leave_out), y, 0.1 * d, weights=weights, checked=checked)
+    with forced("gauss_transform"):
+        assert TrueFit(case, degree=degree).faults() == []
+        assert _core.last_engine() == "gauss_transform"

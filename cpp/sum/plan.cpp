@@ -132,10 +132,6 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
   const Engine engine = choose(queries, layout);
   latest_engine.store(engine, std::memory_order_relaxed);
   const bool was_used = was_used_.exchange(true, std::memory_order_relaxed);
-  const Take take_without_own = [&](Block& block) {
-    if (queries.leaves_out) leave_own_out(queries, block);
-    consumer.take(block);
-  };
 
   std::vector<Row> missed;
   switch (engine) {
@@ -150,10 +146,11 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
               .others;
       break;
     case Engine::sweep:
-      missed = sum_by_sweep(points(team), request_, queries, take_without_own, team);
+      missed =
+          sum_by_sweep(points(team), request_, queries, without_own(queries, consumer.take), team);
       break;
     case Engine::gauss_transform:
-      missed = sum_by_lattices(queries, layout, take_without_own, was_used, team);
+      missed = sum_by_lattices(queries, layout, consumer.take, was_used, team);
       break;
     case Engine::grid:
       missed = sum_by_grid(sources_, request_, queries, consumer.take, team);
@@ -176,21 +173,56 @@ std::vector<Row> Plan::sum_by_lattices(const Queries& queries, const gauss::Layo
   };
   const auto passing = layout.fits_at_once() ? nullptr : build();
   const gauss::Transform& transform = passing ? *passing : transform_.get(build);
-  auto [missed, outside] = transform.sum(queries, {}, take, team);
+  const auto sum_on = [&](const gauss::Transform& lattices, std::span<const Row> ids) {
+    auto misses = lattices.sum(queries, ids, without_own(queries, take), team);
+    if (!passing && !misses.on_lattices.empty())
+      mend_values(lattices, queries, misses.on_lattices, take, invests, team);
+    return misses;
+  };
+  const auto [missed, outside] = sum_on(transform, {});
   const gauss::Layout finer = finer_layout(transform, queries, missed, invests);
   if (finer.regions.empty()) return joined<std::vector<Row>>({missed, outside});
-  auto again = gauss::Transform(sources_, request_, finer, team).sum(queries, missed, take, team);
+  const auto again = sum_on(gauss::Transform(sources_, request_, finer, team), missed);
   return joined<std::vector<Row>>({again.on_lattices, again.outside, outside});
+}
+
+void Plan::mend_values(const gauss::Transform& transform, const Queries& queries,
+                       std::vector<Row>& missed, const Take& take, bool invests, Team& team) const {
+  const double share = sources_.leads_with_weights ? NonzeroRows::share(sources_) : 1;
+  if (share == 1 || sources_.n_values == 0) return;
+  const LatticeSum on_lattices = [&](std::span<const Row> ids, const Take& then) {
+    return transform.sum(queries, ids, without_own(queries, then), team).on_lattices;
+  };
+  const std::vector<Row> ids = NonzeroRows::short_of_values(on_lattices, missed);
+  if (ids.empty()) return;
+  // A forced engine takes this way whenever it can, so that small tests reach it.
+  const double cost =
+      nonzero_.peek() != nullptr || forced_engine >= 0
+          ? 0
+          : real(sources_.size()) + share * (tree_build_cost(sources_.size(), sources_.dims()) +
+                                             tree_load_cost(sources_));
+  if (cost > search_cost(queries, ids, invests)) return;
+  const NonzeroRows& nonzero = nonzero_.get([&] {
+    return std::make_unique<NonzeroRows>(sources_, request_, transform.total_mass()[0], team);
+  });
+  std::vector<Row> rest = nonzero.sum(on_lattices, queries, ids, take, team);
+  const auto n_unmended = std::ssize(rest);
+  std::ranges::set_difference(missed, ids, std::back_inserter(rest));
+  std::ranges::inplace_merge(rest, rest.begin() + n_unmended);
+  missed = std::move(rest);
+}
+
+double Plan::search_cost(const Queries& queries, std::span<const Row> ids, bool invests) const {
+  const double share = share_in_reach(sources_, queries, request_.rtol, ids);
+  const double setup = invests ? 0 : setup_cost() * std::min(share * real(ids.size()), 1.0);
+  return setup + tree_cost(sources_, request_, ids.size(), false, share);
 }
 
 /// Ill-conditioned fits, as in tight clusters or at the data's edge, miss where pairs are many.
 gauss::Layout Plan::finer_layout(const gauss::Transform& transform, const Queries& queries,
                                  std::span<const Row> missed, bool invests) const {
   if (missed.empty()) return {};
-  const double share = share_in_reach(sources_, queries, request_.rtol, missed);
-  const double setup = invests ? 0 : setup_cost() * std::min(share * real(missed.size()), 1.0);
-  const double worth =
-      tuning::kFinerShare * (setup + tree_cost(sources_, request_, missed.size(), false, share));
+  const double worth = tuning::kFinerShare * search_cost(queries, missed, invests);
   if (worth < transform.build_cost()) return {};
   const gauss::Layout finer = transform.finer_layout(missed.size());
   return finer.build_cost < worth ? finer : gauss::Layout{};
@@ -254,6 +286,13 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
   }
   if (!ids.empty()) search(points(team), {});
   return left_to_caller;
+}
+
+Take Plan::without_own(const Queries& queries, const Take& take) const {
+  return [&](Block& block) {
+    if (queries.leaves_out) leave_own_out(queries, block);
+    take(block);
+  };
 }
 
 /// The error stays as it was while the sum shrinks, so a query whose own term was most of it

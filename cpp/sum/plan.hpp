@@ -5,6 +5,7 @@
 #include "engines/gauss/transform.hpp"
 #include "engines/window.hpp"
 #include "sum/neighbourhood.hpp"
+#include "sum/nonzero.hpp"
 
 namespace kernfit {
 
@@ -49,6 +50,12 @@ class Plan {
   /// With `invests`, a tree that later calls can use counts as free.
   std::vector<Row> sum_by_lattices(const Queries& queries, const gauss::Layout& layout,
                                    const Take& take, bool invests, Team& team) const;
+  /// Answers the queries that missed because the values near them are 0, and leaves the others.
+  void mend_values(const gauss::Transform& transform, const Queries& queries,
+                   std::vector<Row>& missed, const Take& take, bool invests, Team& team) const;
+  /// Nanoseconds that the tree would take for these queries.
+  [[nodiscard]] double search_cost(const Queries& queries, std::span<const Row> ids,
+                                   bool invests) const;
   /// Without regions if a search would answer these queries sooner.
   [[nodiscard]] gauss::Layout finer_layout(const gauss::Transform& transform,
                                            const Queries& queries, std::span<const Row> missed,
@@ -57,6 +64,8 @@ class Plan {
                           bool tries_tree, Team& team) const;
   [[nodiscard]] bool is_worth_a_second_try(const Queries& queries,
                                            std::span<const Row> missed) const;
+  /// For the engines that sum over every point. The arguments must outlive the result.
+  [[nodiscard]] Take without_own(const Queries& queries, const Take& take) const;
   void leave_own_out(const Queries& queries, Block& block) const;
 
   Sources sources_;
@@ -66,6 +75,7 @@ class Plan {
   Lazy<WeightedTree> points_;
   Lazy<gauss::Transform> transform_;
   Lazy<Neighbourhood> neighbourhood_;
+  Lazy<NonzeroRows> nonzero_;
 };
 
 /// For tests and benchmarks. A forced engine that does not support a request yields to the tree;
