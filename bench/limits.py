@@ -43,6 +43,12 @@ def regression(name: str, options: argparse.Namespace) -> Outcome:
     return race(Side(work.estimate, Check(work)), baseline, at_most(2))
 
 
+def binary(name: str, options: argparse.Namespace) -> Outcome:
+    work = sized(replace(WORK[name], degree=0), options)
+    other = replace(work, is_binary=True)
+    return race(Side(other.estimate, Check(other)), Side(work.estimate, name="continuous y"), None)
+
+
 def copies(options: argparse.Namespace) -> Outcome:
     """What the memory system alone charges for a second column, where the first fits its cache."""
     work = sized(WORK["linear-1d-grid"], options)
@@ -160,6 +166,7 @@ ROWS: dict[str, Row] = {
     },
     **{f"nw/{name}": partial(regression, name) for name in (*LINEAR, "epa-1d", "epa-3d")},
     "nw/copies": copies,
+    **{f"binary/{name}": partial(binary, name) for name in TYPICAL[:3]},
     **{f"log/{name}": partial(log_density, name) for name in TYPICAL},
     **{f"sums/{name}": partial(raw_sums, name) for name in TYPICAL},
     **{f"frames/{name}": partial(frames, name) for name in ("gauss-1d", "gauss-2d")},

@@ -59,6 +59,8 @@ class Work:
     span: tuple[float, float] | None = (-6.0, 6.0)
     """The grid's ends, or None for the range of the data."""
     shape: str = "normal"
+    is_binary: bool = False
+    """Whether y is 0 or 1, by a probit so steep that the left tail has only zeros."""
     seed: int = 0
 
     def rng(self, stream: int) -> np.random.Generator:
@@ -71,7 +73,10 @@ class Work:
     @cached_property
     def y(self) -> np.ndarray:
         """sin 3x + x^2 + noise, with the first column in the sine and the last in the square."""
-        return np.sin(3 * self.X[:, 0]) + self.X[:, -1] ** 2 + self.rng(1).normal(size=self.n)
+        noise = self.rng(1).normal(size=self.n)
+        if self.is_binary:
+            return (self.X[:, 0] + 0.3 * noise > 0).astype(float)
+        return np.sin(3 * self.X[:, 0]) + self.X[:, -1] ** 2 + noise
 
     @cached_property
     def queries(self) -> Any:
