@@ -269,6 +269,14 @@ def test_small_weights_times_small_values_do_not_underflow(engine):
     assert TrueSums(case, order=1).faults() == []
 
 
+@pytest.mark.parametrize("degree", [0, 1])
+def test_tiny_values_count_where_their_products_with_raw_weights_underflow(engine, degree):
+    x = np.array([[0.0], [0.1], [0.2], [20.0]])
+    y = np.array([[0.0], [0.0], [0.0], [1e-150]])
+    case = Case(x, Rows(np.linspace(-8, -7, 9)[:, None]), y, 1.0)
+    assert TrueFit(case, degree=degree).faults() == []
+
+
 def test_a_huge_value_counts_where_its_raw_weight_underflows(engine):
     case = Case(np.array([[0.0], [19]]), Rows(np.array([[-20.0]])), np.array([[0], [1e150]]), 1.0)
     assert TrueFit(case).faults() == []

@@ -41,6 +41,15 @@ double cap_of(const Sources& sources, size_t column) {
   return kMultiple * *median;
 }
 
+/// The kernel sum below which what underflow takes from its products matters beside the largest y.
+double far_mass_of(const Sources& sources, size_t column) {
+  constexpr double kOrdinary = 1e-3;
+  double largest = 0;
+  for (size_t row = 0; row < sources.size() && largest < kOrdinary; ++row)
+    largest = std::max(largest, std::abs(sources.values[row * sources.n_values + column]));
+  return largest > 0 ? kFarAboveUnderflow * underflow_of(1) / largest : 0;
+}
+
 /// The largest sample weight; but where a window may hold just a few places, ties add up there.
 double heaviest_of(const Sources& sources, size_t degree) {
   const auto is_coarse = [&](size_t axis) {
@@ -77,6 +86,7 @@ LocalFit::Prepared::Prepared(const Sources& sources, const FitOptions& options, 
   const Terms& terms = plan.request().terms;
   for (size_t c = 0; options.degree > 0 && c < sources.n_values; ++c)
     y_cap.push_back(cap_of(sources, c));
+  for (size_t c = 0; c < sources.n_values; ++c) far_mass.push_back(far_mass_of(sources, c));
   if (options.degree > 0) heaviest = heaviest_of(sources, options.degree);
   for (size_t k = 1; k <= power; ++k) {
     for (size_t axis = 0; axis < sources.dims(); ++axis) {
@@ -165,9 +175,9 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
 
   // The direct sum scales its weights, so far from the data it sees values that underflow here.
   for (size_t c = 1; block.underflow[0] > 0 && c < block.columns; ++c) {
+    const double far = std::max(kFarAboveUnderflow * block.underflow[0], prepared.far_mass[c - 1]);
     for (size_t lane = 0; lane < block.count; ++lane) {
-      const bool is_far = targets.magnifies_underflow ||
-                          block.sums(0)[lane] < kFarAboveUnderflow * block.underflow[0];
+      const bool is_far = targets.magnifies_underflow || block.sums(0)[lane] < far;
       doubt[lane] += is_far && options_.rtol * block.floors(c)[lane] < block.underflow[c] ? 1 : 0;
     }
   }

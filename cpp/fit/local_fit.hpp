@@ -78,7 +78,7 @@ class LocalFit {
     std::vector<size_t> products;
     /// [axis][term of degree up to 2p]: that term times u, and times u^2, along the axis.
     std::array<std::vector<size_t>, 2> raised;
-    std::vector<double> y_cap;
+    std::vector<double> y_cap, far_mass;
     double heaviest = 1;
   };
 
