@@ -192,7 +192,8 @@ class TrueSums:
                 for factor in (1 - FEW_ROUNDINGS, 1 + FEW_ROUNDINGS):
                     moved = case.rounded(u, u * factor, may_cross=variant == "slope")
                     change = np.abs(self._weights(moved, log_others) - weights)
-                    self.edge[j] += np.abs(monomials) * change @ sizes
+                    # A term that crosses into the window is rounded like any other.
+                    self.edge[j] += (1 + FEW_ROUNDINGS) * np.abs(monomials) * change @ sizes
         self.total = sizes.sum(axis=0, dtype=np.longdouble)
 
     def _log_size(self, u):

@@ -44,6 +44,8 @@ HARD_CASES = {
     "a slope that is identified but for the data's roundings": (117, [99932]),
     "subnormal terms in one column of the moments": (119, [3399]),
     "a polynomial through the means of near ties": (119, [43505]),
+    "tiny values far from the query": (122, [36923]),
+    "the slope of a huge value at the edge of a window": (122, [83079]),
 }
 HARD_DISCRETE_CASES = {
     "an outlier whose weight cancels but for faint values": (111, [27924, 38298]),

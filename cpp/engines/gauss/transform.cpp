@@ -1,6 +1,7 @@
 #include "engines/gauss/transform.hpp"
 
 #include <cmath>
+#include <optional>
 
 #include "base/tuning.hpp"
 #include "engines/gauss/regions.hpp"
@@ -56,14 +57,15 @@ Transform::Transform(const Sources& sources, const Request& request, Layout layo
     : sources_(sources), request_(request), layout_(std::move(layout)) {
   if (!layout_.fits_at_once()) return;
   const std::vector<Region>& regions = layout_.regions;
-  lattices_ = std::vector<std::optional<Lattice>>(regions.size());
-  lattices_[0].emplace(sources, request, *layout_.design, regions[0], Candidates{}, team);
+  lattices_.resize(regions.size());
+  lattices_[0] =
+      std::make_unique<Lattice>(sources, request, *layout_.design, regions[0], Candidates{}, team);
   if (regions.size() == 1) return;
   const Bound::Unseen unseen = lattices_[0]->bound().unseen_by_others();
   const RowLists near = points_by_region(sources, regions, unseen.margin, team);
   const auto build = [&](size_t k, Team& builders) {
-    lattices_[k].emplace(sources, request, *layout_.design, regions[k],
-                         Candidates{near[k - 1], &unseen}, builders);
+    lattices_[k] = std::make_unique<Lattice>(sources, request, *layout_.design, regions[k],
+                                             Candidates{near[k - 1], &unseen}, builders);
   };
   // The fullest come first. The last are too small to share among threads, and take one each.
   size_t first_small = 1;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "engines/gauss/lattice.hpp"
 
@@ -44,7 +44,7 @@ class Transform {
   const Sources& sources_;
   const Request& request_;
   Layout layout_;
-  std::vector<std::optional<Lattice>> lattices_;
+  std::vector<std::unique_ptr<const Lattice>> lattices_;
 };
 
 }  // namespace kernfit::gauss
