@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from bench.errors import Check
-from bench.measure import Side, format_error, format_time, measure
+from bench.measure import Side, format_error, format_time, measure, measure_in_turns
 from bench.work import Work
 
 COLUMNS = ("Row", "kernfit", "Error", "Against", "Its figure", "Its error", "Ratio", "Target", "")
@@ -72,10 +72,10 @@ Peer = Callable[[Work, Check], Side]
 
 
 def race(ours: Side, theirs: Side | None, target: Target | None) -> Outcome:
-    mine = measure(ours)
     if theirs is None:
+        mine = measure(ours)
         return Outcome(mine.seconds, target=target, our_error=mine.error, note=mine.note)
-    other = measure(theirs)
+    mine, other = measure_in_turns(ours, theirs)
     note = ", its ".join(filter(None, [mine.note, other.note]))
     return Outcome(mine.seconds, other.seconds, theirs.name, target, mine.error, other.error, note)
 

@@ -108,8 +108,9 @@ def memory(name: str, factor: int, options: argparse.Namespace) -> Outcome:
 
 def threads(name: str, options: argparse.Namespace) -> Outcome:
     work = sized(WORK[name], options)
-    two, one = (best_time(partial(work.estimate, n_threads=count))[0] for count in (2, 1))
-    return Outcome(two, one, "one thread", Target(1.7) if one > 0.05 else None)
+    two, one = (Side(partial(work.estimate, n_threads=n), name="one thread") for n in (2, 1))
+    outcome = race(two, one, Target(1.7))
+    return outcome if outcome.theirs > 0.05 else outcome._replace(target=None)
 
 
 def tile_rate(options: argparse.Namespace) -> Outcome:

@@ -62,6 +62,20 @@ def measure(side: Side, budget: float = 0.25) -> Measured:
     return Measured(seconds, error, side.note(result) if side.note else "")
 
 
+def measure_in_turns(*sides: Side, turns: int = 6, budget: float = 6.0) -> list[Measured]:
+    """Sides take turns for up to `budget` seconds, so that a slow spell does not fall on one."""
+    start = perf_counter()
+    best = [measure(side, 0.1) for side in sides]
+    for _ in range(turns - 1):
+        if perf_counter() - start > budget:
+            break
+        best = [
+            so_far._replace(seconds=min(so_far.seconds, best_time(side.run, 0.1)[0]))
+            for side, so_far in zip(sides, best, strict=True)
+        ]
+    return best
+
+
 def peak_memory() -> int:
     """The most bytes that this process has had in memory."""
     unit = 1 if sys.platform == "darwin" else 1024
