@@ -15,6 +15,7 @@ from bench.work import SHAPES, Work, distances
 from kernfit import _core
 
 TOLERATED = 1.5
+TURNS = 3
 SECONDS = 2.0
 MAX_PAIRS = 1e9
 KERNELS = ("gaussian", "gaussian", "gaussian", "epanechnikov", "epanechnikov", "triweight")
@@ -106,6 +107,10 @@ def compare(work: Work) -> tuple[float, list[str]]:
     limit = min(SECONDS, 2 * planned + 0.005)
     forced = {e: time_engine(work, e, limit) for e in _core.ENGINES if supports(e, work)}
     times = {engine: seconds for engine, (seconds, ran) in forced.items() if ran == engine}
+    # Further turns, so that a slow spell of the machine does not fall on one engine.
+    for _ in range(TURNS - 1):
+        planned = min(planned, time_engine(work, "", 5 * SECONDS)[0])
+        times = {e: min(t, time_engine(work, e, limit)[0]) for e, t in times.items()}
     ratio = planned / min(planned, *times.values()) if math.isfinite(planned) else math.inf
     shown = {e: format_time(t) if math.isfinite(t) else "stopped" for e, t in times.items()}
     engines = [shown.get(engine, "") for engine in _core.ENGINES]
