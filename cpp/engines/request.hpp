@@ -97,6 +97,10 @@ struct Request {
   /// Per column, a size that counts as small: errors below rtol times it times the kernel sum are
   /// allowed. Empty for none.
   std::vector<double> floor_per_mass;
+  /// This many of the highest orders only steer a search, and no engine works harder for them.
+  size_t rough_orders = 0;
+
+  [[nodiscard]] size_t checked_order() const { return terms.order() - rough_orders; }
 };
 
 /// Moments about each of some queries, without the kernel's constant. Arrays have a row of `stride`

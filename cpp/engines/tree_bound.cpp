@@ -15,7 +15,7 @@ TreeBound::TreeBound(const WeightedTree& points, const Omitted& omitted, const R
       tile_(tile),
       block_(block),
       kernel_(points.sources().kernel),
-      order_(real(request.terms.order())),
+      order_(real(request.checked_order())),
       floor_(block.columns),
       tail_(block.columns),
       excess_(block.columns) {

@@ -71,7 +71,8 @@ Request request_for(size_t dims, const FitOptions& options, size_t power) {
   Request request{
       .terms = Terms(dims, 2 * options.degree + extra, options.degree + extra, power == 2),
       .rtol = options.rtol,
-      .floor_per_mass = {0}};
+      .floor_per_mass = {0},
+      .rough_orders = power == 2 ? power : 0};
   request.floor_per_mass.insert(request.floor_per_mass.end(), options.y_floor.begin(),
                                 options.y_floor.end());
   return request;

@@ -231,7 +231,7 @@ gauss::Layout Plan::finer_layout(const gauss::Transform& transform, const Querie
 /// On a second try the tree reaches further for moments, and for nothing else. Windows of few
 /// points miss for their conditioning instead, and are quickly summed directly.
 bool Plan::is_worth_a_second_try(const Queries& queries, std::span<const Row> missed) const {
-  if (request_.terms.order() == 0 || is_compact(sources_.kernel)) return false;
+  if (request_.checked_order() == 0 || is_compact(sources_.kernel)) return false;
   return missed.size() < tuning::kFewQueries || !queries.stretch_squared.empty() ||
          real(sources_.size()) * share_in_reach(sources_, queries, request_.rtol, missed) >
              tuning::kSmallWindow;

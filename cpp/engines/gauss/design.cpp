@@ -57,7 +57,7 @@ double moment_at(size_t order, double u) {
 }
 
 const Design& Design::choose(const Needs& needs) {
-  const auto [dims, order, rest_order, rtol, spread, has_narrow_axis] = needs;
+  const auto [dims, order, checked_order, rest_order, rtol, spread, has_narrow_axis] = needs;
   static std::array<std::array<Lazy<Design>, kOrders>, kLineShapes.size() + kVolumeShapes.size()>
       designs;
   const auto shapes =
@@ -69,7 +69,7 @@ const Design& Design::choose(const Needs& needs) {
       return std::make_unique<Design>(shapes[k], needs.order);
     });
     bool is_enough = true;
-    for (size_t a = 0; a <= order; ++a) {
+    for (size_t a = 0; a <= checked_order; ++a) {
       // Moments past the last that y needs only scale the higher coefficients, which are small.
       const double weight = a > rest_order ? 10 * std::pow(5, real(a - rest_order)) : 1;
       is_enough = is_enough && design.error(a) * slack <= rtol * weight * std::pow(spread, real(a));

@@ -27,7 +27,9 @@ class Design {
   };
 
   struct Needs {
-    size_t dims, order, rest_order;
+    size_t dims, order;
+    /// The orders that have to meet rtol, in column 0 and in the others.
+    size_t checked_order, rest_order;
     double rtol;
     double spread;  ///< the typical size of u, at most 1
     bool has_narrow_axis;

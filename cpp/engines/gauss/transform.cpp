@@ -11,8 +11,13 @@ namespace {
 
 const Design& design_for(const Sources& sources, const Request& request, double rtol) {
   const Terms& terms = request.terms;
-  Design::Needs needs{sources.dims(), terms.order(), terms.degrees()[terms.size(1) - 1], rtol, 1,
-                      false};
+  Design::Needs needs{.dims = sources.dims(),
+                      .order = terms.order(),
+                      .checked_order = request.checked_order(),
+                      .rest_order = terms.degrees()[terms.size(1) - 1] - request.rough_orders,
+                      .rtol = rtol,
+                      .spread = 1,
+                      .has_narrow_axis = false};
   for (size_t axis = 0; axis < sources.dims(); ++axis) {
     const double range = sources.index->high()[axis] - sources.index->low()[axis];
     if (range > 0) needs.spread = std::min(needs.spread, range / deviation(sources, axis) / 8);
@@ -35,7 +40,7 @@ Layout Transform::layout(const Sources& sources, const Request& request, size_t 
     return one.build_cost + real(n_queries) * one.query_cost;
   };
   Layout layout = lay_out(sources, terms, design_for(sources, request, request.rtol), n_queries);
-  if (terms.order() < 2 || 4 * n_queries < sources.size() ||
+  if (request.checked_order() < 2 || 4 * n_queries < sources.size() ||
       cost(layout) < 10 * tuning::kLayoutCost)
     return layout;
   // Fits magnify errors, so where the nodes are a small part of the work, closer ones spare misses.

@@ -32,7 +32,10 @@ class Fit(NamedTuple):
     slope: Floats
     """(m, d, c), with `slopes`: per unit of x; NaN where it is not identified."""
     sensitivity: Floats
-    """(m, d, c), with `sensitivity`: d value / d log bandwidth[j]. Gaussian kernel only."""
+    """(m, d, c), with `sensitivity`: d value / d log bandwidth[j]. Gaussian kernel only.
+
+    It steers searches, and may be a few digits short of rtol.
+    """
     variance: Floats
     """With `noise`: what `LocalFit.variance` gives for the value, for less work."""
 
