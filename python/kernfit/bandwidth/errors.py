@@ -18,6 +18,9 @@ _NO_FIT = 2.0
 _LOOSE_RTOL, _TIGHT_RTOL, _SMALL_ERROR = 1e-6, 1e-10, 1e-5
 # Errors below this, in the same units, are rounding.
 PERFECT = 1e-16
+# A sparse row's error can cross the whole cap in a tiny step of log h, and its slope there would
+# drown all others. In a search with one start, it counts up to this many caps per unit.
+_STEEPEST = 10.0
 
 
 class Smoothing(NamedTuple):
@@ -174,12 +177,14 @@ class LeaveOneOut(_Residuals):
         within = np.sqrt(cap / np.maximum(tail**2, cap))
         # A capped row moves mostly with the dense rows' error; the others move with their own.
         by_cap = np.where(within < 1, 2 - 1.5 * within, 0)
-        by_own = np.where(within < 1, within**3 / 2, 1)
         weighted *= 1 + self.sparse_cap * (self._sparse_weights @ by_cap) / self._dense_total
-        weighted[self._sparse] = tail * by_own * self._sparse_weights[:, None]
+        change = -2 * np.einsum("ic,ijc->j", weighted, fit.sensitivity)
+        by_own = np.where(within < 1, within**3 / 2, 1)
+        own = -2 * (tail * by_own)[:, None] * fit.sensitivity[self._sparse]
+        steepest = math.inf if self._design.thorough else _STEEPEST * cap
+        change += np.einsum("i,ijc->j", self._sparse_weights, np.clip(own, -steepest, steepest))
         error = errors.mean() + self._rounding
-        change = np.einsum("ic,ijc->j", weighted, fit.sensitivity)
-        return math.log(error), -2 * change / (self._total * len(errors) * error)
+        return math.log(error), change / (self._total * len(errors) * error)
 
     def scores(self, values: Floats) -> Floats:
         with np.errstate(over="ignore", divide="ignore"):

@@ -67,6 +67,7 @@ class Search:
         self._points: list[Floats] = []
         self._values: list[float] = []
         self._known: dict[bytes, float] = {}
+        self._gradients: dict[bytes, Floats] = {}
         self._best, self._least = np.zeros(space.size), math.inf
         self._criterion = criterion_on(self._design.scan_rows)
 
@@ -157,8 +158,13 @@ class Search:
     def _change_criterion(self, criterion: Criterion) -> None:
         """Go on with more rows, and shift the earlier values so that the path is one curve."""
         earlier, before = len(self._values), self._least
-        self._criterion, self._known, self._least = criterion, {}, math.inf
-        shift = self._value(self._best) - before
+        self._criterion, self._least = criterion, math.inf
+        self._known, self._gradients = {}, {}
+        start = self._best
+        # The descent will want the slopes here, and they bring the value with them.
+        if self._space.size > 1 and criterion.has_slopes:
+            self._with_gradient(start)
+        shift = self._value(start) - before
         if math.isfinite(shift):
             self._values[:earlier] = [value + shift for value in self._values[:earlier]]
 
@@ -253,12 +259,16 @@ class Search:
             upper = space.upper.copy()
             upper[: space.n_h] = np.minimum(upper, start + _LEAP)[: space.n_h]
             self._descend_below(start, upper)
-            if not ((self._best == upper) & (upper < space.upper)).any():
+            if not self._has_reached(upper):
                 return
             start = self._best
 
+    def _has_reached(self, upper: Floats) -> bool:
+        """Whether the best point is at the end of a leap."""
+        return bool(((self._best == upper) & (upper < self._space.upper)).any())
+
     def _descend_below(self, start: Floats, upper: Floats) -> None:
-        first = self._with_gradient(start)
+        design, first = self._design, self._with_gradient(start)
         origin, gradient = first
         blocked = np.where(gradient > 0, start == 0, start == self._space.upper)
         steepness = np.abs(gradient[~blocked]).max(initial=0)
@@ -266,7 +276,7 @@ class Search:
             return
         # L-BFGS-B's first step is the gradient itself; make it a sensible length.
         gain = 0.4 / steepness
-        least_step = 1e-4 if self._design.thorough else 5e-3
+        least_step = 1e-4 if design.thorough else max(5e-3, self._precision(design.n) / 2)
         last, tried = origin, start
 
         def objective(point: Floats) -> tuple[float, Floats]:
@@ -282,6 +292,8 @@ class Search:
         def stop_when_slow(intermediate_result: optimize.OptimizeResult) -> None:
             nonlocal last
             value = intermediate_result.fun / gain + origin
+            if self._has_reached(upper):
+                raise _Settled
             if last - value < self._tolerance or value <= self._criterion.lowest:
                 raise _Settled
             last = value
@@ -298,6 +310,11 @@ class Search:
             )
 
     def _with_gradient(self, point: Floats) -> tuple[float, Floats]:
+        if point.tobytes() not in self._gradients:
+            self._gradients[point.tobytes()] = self._gradient(point)
+        return self._finite(self._value(point)), self._gradients[point.tobytes()]
+
+    def _gradient(self, point: Floats) -> Floats:
         """Analytic derivatives where the criterion has them, and differences for the rest."""
         space, gradient, analytic = self._space, np.zeros(len(point)), 0
         if self._criterion.has_slopes and space.n_h:
@@ -316,7 +333,7 @@ class Search:
             change = self._finite(self._criterion(space.window(moved))) - value
             gradient[j] = change / (moved[j] - point[j])
             self._progress.update()
-        return value, gradient
+        return gradient
 
     def _finite(self, value: float) -> float:
         """For the optimisers, an undefined value is only a bad one."""
