@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20...4.1)
+cmake_minimum_required(VERSION 3.20...4.4)
 project(kernfit LANGUAGES CXX)
 
 set(KERNFIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -12,7 +12,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Link-time optimisation could move code from one instruction set's object into shared functions.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.14 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 3 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 

@@ -76,7 +76,7 @@ class Check:
             return rng.permutation(len(self.rows))[:MAX_QUERIES]
         # Most of a grid is empty, so take nodes next to observations.
         columns = rng.choice(work.X, MAX_QUERIES).T
-        steps = list(map(np.searchsorted, work.queries.axes, columns))
+        steps = list(map(np.searchsorted, work.queries.axes, columns, strict=True))
         return np.ravel_multi_index(steps, work.queries.shape, mode="clip")
 
     def near(self, place: int) -> np.ndarray:

@@ -103,12 +103,12 @@ class Work:
     def sums(self) -> np.ndarray:
         return kernel_sums(self.X, self.queries, **self.window)
 
-    def scaled(self, scale: float, seed: int) -> "Work":
+    def scaled(self, scale: float, seed: int) -> Work:
         """The same with `scale` times the rows, and other random numbers."""
         m = self.m and max(1, round(self.m * scale))
         return replace(self, n=scaled_rows(self.n, scale), m=m, seed=seed)
 
-    def reshaped(self, shape: str) -> "Work":
+    def reshaped(self, shape: str) -> Work:
         """Data of another shape, with the bandwidth that keeps as many pairs in reach."""
         reach = {"gaussian": 6.0, "exponential": 20.0}.get(self.kernel, 1.0)
         share = np.mean(distances(self.shape, self.d) <= reach * self.h)

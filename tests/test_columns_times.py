@@ -15,10 +15,10 @@ from kernfit._columns import Layout, read_table
 STEPS = np.arange(50)
 Y = np.sin(STEPS / 4)
 EXPECTED = reference.regression(STEPS, Y, bandwidth=3, degree=1)
-DAYS = np.datetime64("2021-03-01") + STEPS
+SPANS = STEPS.astype("m8[D]")
+DAYS = np.datetime64("2021-03-01") + SPANS
 THREE_DAYS = dt.timedelta(days=3)
 UTC = pd.Series(DAYS).dt.tz_localize("UTC")
-SPANS = STEPS.astype("m8[D]")
 
 NAIVE = {
     **{unit: DAYS.astype(f"M8[{unit}]") for unit in ("D", "h", "s", "us", "ns")},
@@ -86,7 +86,7 @@ def test_times_of_day(series):
     "series", [np.array, pd.Series, pl.Series, pa.array, lambda a: list(pd.Series(a))]
 )
 def test_nanoseconds_survive_beside_a_stray_date(series):
-    stamps = np.datetime64("2024-05-05T10:00:00.999999970") + STEPS
+    stamps = np.datetime64("2024-05-05T10:00:00.999999970") + STEPS.astype("m8[ns]")
     column = series(np.append(np.datetime64("1900-01-01", "ns"), stamps))
     model = KernelRegression(pd.Timedelta(3, "ns"), degree=1).fit(column, np.append(9, Y))
     assert_allclose(model.predict(stamps), EXPECTED, atol=1e-8)
@@ -101,7 +101,7 @@ def test_a_moving_window_holds_both_of_its_ends(unit):
 
 
 def test_dates_beyond_the_range_of_nanoseconds():
-    days = np.datetime64("0900-01-01") + 10_000 * STEPS
+    days = np.datetime64("0900-01-01") + 10_000 * SPANS
     model = fit(days, dt.timedelta(days=300_000))
     assert_allclose(model.predict(days), reference.regression(STEPS, Y, bandwidth=30, degree=1))
     assert model.bandwidth_[0] == np.timedelta64(300_000, "D")
@@ -152,7 +152,9 @@ def test_a_bandwidth_must_suit_its_column(column, bandwidth, message):
         fit(column, bandwidth)
 
 
-@pytest.mark.parametrize("column", [DAYS, DAYS.astype("M8[ns]") + STEPS * 86_400_007, SPANS])
+@pytest.mark.parametrize(
+    "column", [DAYS, DAYS.astype("M8[ns]") + STEPS * np.timedelta64(86_400_007, "ns"), SPANS]
+)
 def test_times_come_back_from_the_engine(column):
     layout = Layout.learn(read_table(column), {})
     assert_array_equal(layout.user_columns(layout.rows(column).points)[0], column)

@@ -131,12 +131,12 @@ def test_forms_of_bounds():
 
 
 def test_dates_as_bounds():
-    days = np.datetime64("2020-01-01") + np.array([0, 1, 5, 9])
+    days = np.datetime64("2020-01-01") + np.array([0, 1, 5, 9], "m8[D]")
     model = KernelDensity(np.timedelta64(2, "D"), bounds=(days[0], None)).fit(days)
     plain = KernelDensity(2.0, bounds=(0, None)).fit([0, 1, 5, 9])
     assert_allclose(model.pdf(days) * 86400, plain.pdf([0, 1, 5, 9]))
     with pytest.raises(ValueError, match="such as 2019-12-31"):
-        model.fit(days - 1)
+        model.fit(days - np.timedelta64(1, "D"))
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,8 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
-      - run: python -m pip install "cibuildwheel>=4,<5"
+          python-version-file: .python-version
+      - run: python -m pip install "cibuildwheel>=4.4,<5"
       - run: python -m cibuildwheel --output-dir wheelhouse
       - uses: actions/upload-artifact@v4
         with:

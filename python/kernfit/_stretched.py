@@ -10,7 +10,7 @@ absolute error, and the few queries whose sums are small enough to notice it are
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -185,7 +185,7 @@ class StretchedSums:
         )
 
 
-OpenSums: TypeAlias = Sums | StretchedSums
+type OpenSums = Sums | StretchedSums
 
 
 def open_sums(

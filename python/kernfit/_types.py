@@ -1,10 +1,10 @@
 """Array types shared by the package."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.signedinteger[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.signedinteger[Any]]
+type Bools = NDArray[np.bool_]

@@ -75,11 +75,11 @@ class Smoother:
         """y less its leave-one-out fit, (n, c); NaN where that window is empty or trimmed."""
         return self.y - self.loo.value
 
-    def with_(self, **changes: Any) -> "Smoother":
+    def with_(self, **changes: Any) -> Smoother:
         """A smoother with some fields changed. It shares the sample's indexes, but no results."""
         return dataclasses.replace(self, **changes)
 
-    def with_level_weights(self, tables: tuple[Floats, ...]) -> "Smoother":
+    def with_level_weights(self, tables: tuple[Floats, ...]) -> Smoother:
         """This smoother with rows for unseen levels in its tables; itself if none are given.
 
         The latest few are kept, so a level that comes again costs no pass over the observations.
@@ -142,6 +142,6 @@ class Smoother:
         return []
 
     @cached_property
-    def _variants(self) -> dict[tuple[bytes, ...], "Smoother"]:
+    def _variants(self) -> dict[tuple[bytes, ...], Smoother]:
         """By the rows for unseen levels, with the latest used last."""
         return {}

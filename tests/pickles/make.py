@@ -18,7 +18,7 @@ def cases():
     rng = np.random.default_rng(0)
     X = {
         "age": rng.uniform(20, 60, 60),
-        "day": np.datetime64("2024-01-01") + rng.integers(365, size=60),
+        "day": np.datetime64("2024-01-01") + rng.integers(365, size=60).astype("m8[D]"),
         "region": rng.choice(["east", "north", "west"], 60),
         "children": rng.choice([0, 1, 3], 60),
     }

@@ -23,7 +23,7 @@ class Clock(NamedTuple):
     """Whole seconds; since 1970 for dates."""
 
     @classmethod
-    def learn(cls, column: Column) -> "Clock":
+    def learn(cls, column: Column) -> Clock:
         """The clock whose origin is a typical value, which a stray date cannot drag away."""
         some = np.sort(column.values[:: len(column.values) // 100 + 1])
         whole, _ = _split_seconds(some, column.title)

@@ -3,7 +3,7 @@
 import datetime as dt
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from kernfit._types import Bools, Floats, Ints
 
-Level: TypeAlias = bool | int | float | str
+type Level = bool | int | float | str
 # numpy's datetime64 has no time zone, so it is a kind of its own that may stand for either.
-Kind: TypeAlias = Literal[
+type Kind = Literal[
     "number", "boolean", "text", "category", "naive", "zoned", "datetime64", "duration"
 ]
 TIME_KINDS = ("naive", "zoned", "datetime64", "duration")
@@ -66,7 +66,8 @@ class Column(NamedTuple):
             # Most often one odd cell has turned a column of numbers into text.
             odd = next((text for text in texts if text.strip("0123456789.+-")), texts[0])
             raise ValueError(f"{self.title} holds text, such as {odd!r:.40}; pass numbers")
-        return np.array(self.levels, dtype=np.float64).take(self.values)
+        numbers: Floats = np.array(self.levels, dtype=np.float64).take(self.values)
+        return numbers
 
     def require_present(self) -> None:
         """Refuse missing numbers."""

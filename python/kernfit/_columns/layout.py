@@ -44,7 +44,7 @@ class Layout(NamedTuple):
     whitening: Whitening | None = None
 
     @classmethod
-    def learn(cls, table: Table, declared: Mapping[int, Any]) -> "Layout":
+    def learn(cls, table: Table, declared: Mapping[int, Any]) -> Layout:
         """`declared` maps positions in `table` to entries of the `categorical` argument."""
         if table.n_rows == 0:
             raise ValueError(f"{table.name} has no rows; pass at least one observation")
@@ -64,7 +64,7 @@ class Layout(NamedTuple):
     @classmethod
     def _of(
         cls, header: Header, clocks: dict[int, Clock | None], levels: dict[int, Levels]
-    ) -> "Layout":
+    ) -> Layout:
         return cls(header, (*clocks,), (*clocks.values(),), (*levels,), (*levels.values(),))
 
     @property
@@ -82,7 +82,7 @@ class Layout(NamedTuple):
         """log |det H| for a bandwidth matrix, else 0. Subtract it from the engine's log density."""
         return 0.0 if self.whitening is None else np.linalg.slogdet(self.whitening.matrix)[1]
 
-    def whitened(self, matrix: Floats, table: Table) -> "Layout":
+    def whitened(self, matrix: Floats, table: Table) -> Layout:
         """This layout under a bandwidth matrix, centred inside the data of `table`."""
         points = self._points(table)
         if not np.isfinite(points).all():
@@ -91,7 +91,7 @@ class Layout(NamedTuple):
         inverse = np.asarray(np.linalg.inv(matrix), dtype=np.float64)
         return self._replace(whitening=Whitening(matrix, inverse, centre))
 
-    def subset(self, positions: Sequence[int]) -> "Layout":
+    def subset(self, positions: Sequence[int]) -> Layout:
         """The layout of some columns, in the order given and without any bandwidth matrix."""
         clocks = dict(zip(self.continuous, self.clocks, strict=True))
         levels = dict(zip(self.categorical, self.levels, strict=True))
@@ -162,13 +162,15 @@ class Layout(NamedTuple):
         # On a few rows, setting the limit would take longer than answering them.
         blas = serial_blas() if len(points) > 1000 else nullcontext()
         with blas, np.errstate(over="ignore", invalid="ignore"):  # callers refuse infinities
-            return (points - self.whitening.centre) @ self.whitening.inverse.T
+            whitened: Floats = (points - self.whitening.centre) @ self.whitening.inverse.T
+        return whitened
 
     def unwhitened(self, points: Floats) -> Floats:
         """The engine's (m, d) points before the bandwidth matrix, if there is one."""
         if self.whitening is None:
             return points
-        return points @ self.whitening.matrix.T + self.whitening.centre
+        original: Floats = points @ self.whitening.matrix.T + self.whitening.centre
+        return original
 
     def user_columns(self, points: Floats, codes: Ints | None = None) -> list[NDArray[Any]]:
         """The engine's rows as one array per column in the user's order: the inverse of `rows`."""
@@ -199,7 +201,7 @@ class Layout(NamedTuple):
         }
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Layout":
+    def from_plain(cls, plain: dict[str, Any]) -> Layout:
         """The inverse of `to_plain`."""
         layout = cls._of(
             Header(**plain["header"]),
@@ -227,18 +229,20 @@ class Layout(NamedTuple):
         if not self.categorical:
             return None
         columns = [table.column(j) for j in self.categorical]
-        return np.column_stack(list(map(code_known_rows, columns, self.levels)))
+        return np.column_stack(list(map(code_known_rows, columns, self.levels, strict=True)))
 
     def _open_codes(
         self, columns: list[Column], lambdas: Floats | None
     ) -> tuple[list[Ints], tuple[Floats, ...]]:
         if lambdas is None:
-            return list(map(code_known_rows, columns, self.levels)), ()
-        coded = list(map(_code_for_regression, columns, self.levels, lambdas))
+            return list(map(code_known_rows, columns, self.levels, strict=True)), ()
+        coded = list(map(_code_for_regression, columns, self.levels, lambdas, strict=True))
         codes, unseen = [one for one, _ in coded], [extra for _, extra in coded]
         if not any(unseen):
             return codes, ()
-        return codes, tuple(map(Levels.regression_weights, self.levels, lambdas, unseen))
+        return codes, tuple(
+            map(Levels.regression_weights, self.levels, lambdas, unseen, strict=True)
+        )
 
     def _axes(self, grid: Grid) -> list[Column]:
         if len(grid.axes) != len(self.labels):

@@ -25,7 +25,7 @@ class LinearTerms(NamedTuple):
     """Per column."""
 
     @classmethod
-    def learn(cls, table: Table, declared: Mapping[int, Any]) -> "LinearTerms":
+    def learn(cls, table: Table, declared: Mapping[int, Any]) -> LinearTerms:
         """`declared` maps positions in `table` to entries of the `categorical` argument."""
         scales: list[Levels | Clock | None] = []
         for position in range(len(table.labels)):
@@ -88,7 +88,7 @@ class LinearTerms(NamedTuple):
         }
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "LinearTerms":
+    def from_plain(cls, plain: dict[str, Any]) -> LinearTerms:
         """The inverse of `to_plain`."""
         scales: dict[int, Levels | Clock] = {j: Levels(**one) for j, one in plain["levels"].items()}
         scales |= {j: Clock(**one) for j, one in plain["clocks"].items()}

@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -15,7 +15,7 @@ from kernfit._checks import is_dask
 from kernfit._columns.column import Column, read_column
 from kernfit.grid import Grid
 
-Label: TypeAlias = str | int
+type Label = str | int
 
 
 class Table:
@@ -55,7 +55,7 @@ class Table:
         self._columns: dict[int, Column] = {}
 
     @property
-    def header(self) -> "Header":
+    def header(self) -> Header:
         """What later tables must match."""
         return Header(self.labels, self.named)
 
@@ -67,7 +67,7 @@ class Table:
             self._columns[position] = read_column(self._sources[position], title)
         return self._columns[position]
 
-    def select(self, positions: Sequence[int]) -> "Table":
+    def select(self, positions: Sequence[int]) -> Table:
         """Some of the columns, under the labels that they have here."""
         sources = self._sources
         picked = (

@@ -5,7 +5,6 @@ with other observation weights.
 """
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from kernfit._engine.groups import Arrays, by_groups
 from kernfit._engine.sample import Own, Queries, Rows, Sample, Window, distinct_rows, with_a_column
 from kernfit._types import Floats, Ints
 from kernfit.grid import Grid
-
-Plan = TypeVar("Plan")
 
 # A cell costs a pass over all points, worth about this many pairs per point (bench: mixed-1d).
 PAIRS_PER_POINT = 40
@@ -52,7 +49,7 @@ def core_queries(sample: Sample, window: Window, queries: Queries) -> _core.Quer
     return _core.Queries.grid(queries.axes, sample.threads)
 
 
-class ByCell(Generic[Plan]):
+class ByCell[Plan]:
     """Builds and keeps the core's objects for one window, and runs queries through them."""
 
     def __init__(

@@ -1,7 +1,7 @@
 """What a kernel sum is made of: the observations, the window and the queries."""
 
 from copy import copy as shallow_copy
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Sample:
         return self.index.points[:, : self.d]
 
     @property
-    def rows(self) -> "Rows":
+    def rows(self) -> Rows:
         """The observations as queries that have no tie to the sample."""
         return Rows(self.points, self.codes)
 
@@ -69,17 +69,17 @@ class Sample:
             self._cells = distinct_rows(self.codes)
         return self._cells
 
-    def with_rows(self, points: Floats, codes: Ints | None = None, name: str = "X") -> "Sample":
+    def with_rows(self, points: Floats, codes: Ints | None = None, name: str = "X") -> Sample:
         """Other observations, for as many threads."""
         return Sample(points, codes, n_threads=self.threads or None, name=name)
 
-    def with_threads(self, n_threads: int | None) -> "Sample":
+    def with_threads(self, n_threads: int | None) -> Sample:
         """The same observations and indexes, for another number of threads."""
         other = shallow_copy(self)
         other.threads = thread_request(n_threads)
         return other
 
-    def without_indexes(self) -> "Sample":
+    def without_indexes(self) -> Sample:
         """The same observations, as if just copied. Results then depend on no earlier search."""
         other = shallow_copy(self)
         other.index = self.index.without_trees()
@@ -108,7 +108,7 @@ class Rows(NamedTuple):
     points: Floats
     codes: Ints | None = None
 
-    def take(self, places: Ints | Bools | slice) -> "Rows":
+    def take(self, places: Ints | Bools | slice) -> Rows:
         """Some of the rows."""
         return Rows(self.points[places], None if self.codes is None else self.codes[places])
 
@@ -119,12 +119,12 @@ class Own(NamedTuple):
     rows: Ints | None = None
     leave_out: bool = False
 
-    def take(self, places: Ints) -> "Own":
+    def take(self, places: Ints) -> Own:
         """Some of these queries."""
         return Own(places if self.rows is None else self.rows[places], self.leave_out)
 
 
-Queries: TypeAlias = Rows | Own | Grid
+type Queries = Rows | Own | Grid
 """A `Grid` covers the continuous columns and needs a sample without codes. Results are flat."""
 
 

@@ -68,7 +68,7 @@ def find_clusters(problem: Problem, y: Floats) -> Ints | None:
                 "values as clusters; pass cluster to fit to name the clusters, or cluster=False "
                 "if the rows are independent"
             )
-            return clusters
+            return np.asarray(clusters)
     return None
 
 

@@ -53,7 +53,7 @@ def plug_in(design: Design, bounds: Floats | None) -> Floats:
     return _plug_in(design, _Integrals(design, bounds, h / _normal_rate(design)))
 
 
-def _plug_in(design: Design, integrals: "_Integrals") -> Floats:
+def _plug_in(design: Design, integrals: _Integrals) -> Floats:
     d = design.d
 
     def pilot(order: int, next_roughness: float) -> float:

@@ -62,7 +62,7 @@ class Design:
         if 2 * len(self.isolated) > self.n:
             self.isolated = self.isolated[:0]
         far = np.concatenate([self.isolated[:0], *(c.unreachable for c in self.columns)])
-        self.unreachable: Ints = np.intersect1d(far, self.isolated)
+        self.unreachable = np.intersect1d(far, self.isolated)
         self.thorough = self.n <= _THOROUGH_ROWS * (2 if len(problem.labels) == 1 else 1)
         self.folds = folds_of(problem)
         self._scored: dict[int, Scored] = {}

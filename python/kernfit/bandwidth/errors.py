@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernfit._engine import Fit, LocalFit, Own, Window
-from kernfit._types import Floats
+from kernfit._types import Floats, Ints
 from kernfit.bandwidth.design import Design
 from kernfit.bandwidth.rows import probe
 from kernfit.bandwidth.search import Criterion
@@ -41,7 +41,7 @@ class Targets(NamedTuple):
     """The size of a typical value, which outliers can make much less than 1."""
 
     @classmethod
-    def of(cls, design: Design, y: Floats, smoothing: Smoothing) -> "Targets":
+    def of(cls, design: Design, y: Floats, smoothing: Smoothing) -> Targets:
         """Standardise y. Isolated rows have no say in how."""
         some = np.sort(y[probe(design.n)], axis=0)
         centre = some[len(some) // 2] * (smoothing.ridge == 0)
@@ -62,7 +62,7 @@ class Targets(NamedTuple):
         values /= sd
         return cls(values, typical * sd, np.minimum(1 / sd, 1.0))
 
-    def column(self, j: int) -> "Targets":
+    def column(self, j: int) -> Targets:
         """One of the columns."""
         return Targets(self.values[:, j : j + 1].copy(), self.unit[[j]], self.typical[[j]])
 
@@ -77,7 +77,7 @@ class _Residuals(Criterion):
         weights = self._scored.weights
         self._total = self._scored.size if weights is None else float(weights.sum())
         self._rtol = _LOOSE_RTOL
-        self._sparse = np.empty(0, dtype=np.intp)
+        self._sparse: Ints = np.empty(0, dtype=np.intp)
         self._empty = np.empty(0, dtype=np.intp)
         """The places of the rows that the last window gave no fit."""
         self._rounding = PERFECT * float(np.mean(targets.typical**2))
@@ -198,7 +198,8 @@ class LeaveOneOut(_Residuals):
         squares, cap = tail**2, self._cap(dense)
         counted: Floats = np.minimum(squares, cap)
         counted += cap * (1 - np.sqrt(cap / np.maximum(squares, cap)))
-        return (dense + self._sparse_weights @ counted) / self._total
+        errors: Floats = (dense + self._sparse_weights @ counted) / self._total
+        return errors
 
     def _cap(self, dense: Floats) -> Floats:
         return self.sparse_cap * np.maximum(dense / self._dense_total, self._rounding / 100)

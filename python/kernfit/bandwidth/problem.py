@@ -51,7 +51,7 @@ class Problem:
         tables = level_weights(self.levels, lambdas, density=density)
         return Window(h, self.kernel, self.product, tables)
 
-    def take(self, rows: Ints, weights: Floats | None = None) -> "Problem":
+    def take(self, rows: Ints, weights: Floats | None = None) -> Problem:
         """The problem on some of its rows, with their own weights unless others are given."""
         if weights is None and self.weights is not None:
             weights = self.weights[rows]

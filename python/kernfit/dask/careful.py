@@ -114,7 +114,7 @@ def solve(u: Floats, triangles: Floats, degree: int) -> Solved:
 
 
 def _terms(u: Floats, powers: Ints) -> Floats:
-    table = np.vander(u.ravel(), powers.max() + 1, increasing=True).reshape(*u.shape, -1)
+    table = np.vander(u.ravel(), int(powers.max()) + 1, increasing=True).reshape(*u.shape, -1)
     terms: Floats = table[:, np.arange(u.shape[1]), powers].prod(axis=2)
     return terms
 

@@ -27,7 +27,7 @@ class Block(NamedTuple):
     values: Floats | None
     weights: Floats | None
 
-    def take(self, rows: Ints) -> "Block":
+    def take(self, rows: Ints) -> Block:
         """Some of the rows."""
         return Block(*(None if array is None else array[rows] for array in self))  # type: ignore[arg-type]
 
@@ -65,7 +65,7 @@ class Data:
     n_threads: int | None
 
     @classmethod
-    def survey(cls, blocks: list[Task], lengths: list[int], n_threads: int | None) -> "Data":
+    def survey(cls, blocks: list[Task], lengths: list[int], n_threads: int | None) -> Data:
         """One pass, which also raises any error that reading the blocks does."""
         size = min(max(WITNESSES // len(blocks), 8), WITNESSES_PER_PARTITION)
         found = compute([task(_extent, block, n_witnesses=size) for block in blocks])
@@ -79,7 +79,7 @@ class Data:
         weights: Partitions | None,
         reader: Callable[[Any, Any], tuple[Rows, Floats | None]],
         n_threads: int | None,
-    ) -> "Data":
+    ) -> Data:
         """`reader` turns a partition of X and one of y into rows and values."""
         blanks = [None] * len(X.parts)
         columns = (X.parts, blanks if y is None else y.parts, _scaled(weights) or blanks)
@@ -110,12 +110,12 @@ class Data:
         extent = self.extents[i]
         return self.lengths[i] * (len(extent.box) + len(extent.totals) - 1)
 
-    def mapped(self, change: Callable[[Floats], Floats]) -> "Data":
+    def mapped(self, change: Callable[[Floats], Floats]) -> Data:
         """These rows with their values changed, surveyed anew."""
         blocks = [task(_changed, block, change=change) for block in self.blocks]
         return self.survey(blocks, self.lengths, self.n_threads)
 
-    def own(self, leave_out: bool) -> "Asked":
+    def own(self, leave_out: bool) -> Asked:
         """The observations as queries."""
         parts = [task(_own_part, block) for block in self.blocks]
         return Asked(parts, self.lengths, None, own=True, leave_out=leave_out)
@@ -154,7 +154,7 @@ class Asked(NamedTuple):
         lambdas: Floats | None = None,
         name: str = "X",
         columns: Callable[[Any], Any] | None = None,
-    ) -> "Asked":
+    ) -> Asked:
         """`lambdas` admit unseen levels, and `columns` picks the layout's columns from X."""
         options = {"layout": layout, "lambdas": lambdas, "name": name, "columns": columns}
         if is_dask(X):

@@ -57,7 +57,7 @@ class Training(NamedTuple):
     @classmethod
     def of(
         cls, model: KernelEstimator[Any], X: Any, y: Any, sample_weight: Any, cluster: Any = None
-    ) -> "Training":
+    ) -> Training:
         """Drawing the pilot takes a pass, unless there is no selector and no level to find."""
         if not is_dask(X):
             raise ValueError(

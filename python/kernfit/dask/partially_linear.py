@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,8 +30,6 @@ from kernfit.partial.estimate import Estimate
 from kernfit.partial.final_step import Residuals, Solution
 from kernfit.partial.identification import RawMoments
 from kernfit.partial.smoothing import Smoothed, instrument_groups, joined
-
-T = TypeVar("T")
 
 
 def fit_partially_linear(
@@ -78,7 +76,7 @@ class SpreadBlocks(NamedTuple):
     residuals: dict[int, Task]
     clusters: Partitions | None
 
-    def total(self, function: Callable[..., T], **constants: Any) -> T:
+    def total[T](self, function: Callable[..., T], **constants: Any) -> T:
         """The sum of ``function(block, **constants)``, in one pass."""
         terms = [task(function, block, **constants) for block in self.residuals.values()]
         total: T = compute([combined(terms, operator.add)])[0]
@@ -188,4 +186,5 @@ def _smoothed_columns(X: Any, roles: Roles) -> Any:
 
 
 def _linear_part(X: Any, roles: Roles, coef: Floats) -> Floats:
-    return roles.split(X)[0] @ coef
+    part: Floats = roles.split(X)[0] @ coef
+    return part

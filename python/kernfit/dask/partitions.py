@@ -4,7 +4,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import dask.array as da
@@ -17,7 +17,7 @@ from kernfit._checks import is_dask
 from kernfit._columns.table import as_array
 from kernfit._slices import slices
 
-Task: TypeAlias = Any
+type Task = Any
 """A `dask.delayed` value."""
 
 # Partial results that one task adds up, and so holds at once.
@@ -67,7 +67,7 @@ class Partitions(NamedTuple):
     lengths: list[int]
 
     @classmethod
-    def of(cls, data: Any, name: str) -> "Partitions":
+    def of(cls, data: Any, name: str) -> Partitions:
         """Finding unknown lengths takes a pass. Data in memory are copied, as one partition."""
         if not is_dask(data):
             data = as_array(data, name).copy()
@@ -89,7 +89,7 @@ class Partitions(NamedTuple):
             parts = data.to_delayed()
         return cls(name, parts, compute([task(len, part) for part in parts]))
 
-    def first(self) -> "Partitions":
+    def first(self) -> Partitions:
         """The first partition that has rows, if there is one."""
         i = int(np.argmax(np.array(self.lengths) > 0))
         return Partitions(self.name, self.parts[i : i + 1], self.lengths[i : i + 1])
@@ -107,7 +107,7 @@ class Partitions(NamedTuple):
         ]
         return as_dask_array(tasks, self.lengths, tail)
 
-    def like(self, other: "Partitions") -> "Partitions":
+    def like(self, other: Partitions) -> Partitions:
         """These rows, cut as `other` is. Rows match by position, whatever their index."""
         if self.lengths == other.lengths:
             return self

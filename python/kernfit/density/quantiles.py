@@ -38,7 +38,8 @@ def quantiles(cdf: Cdf, table: Table, p: Floats, tolerance: float) -> Floats:
     for part in slices(len(unknown), _ROOTS):
         rows = unknown[part]
         found[rows] = _solved(cdf, table, distinct[rows], tolerance)
-    return found[place]
+    in_order: Floats = found[place]
+    return in_order
 
 
 def _interpolated(cdf: Cdf, table: Table, p: Floats, tolerance: float) -> Floats:

@@ -1,7 +1,7 @@
 """What the estimators share: the smoothed columns, an atomic fit and the pickle format."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -63,7 +63,7 @@ class Design(NamedTuple):
             clusters,
         )
 
-    def selected(self, selection: Selection) -> "Design":
+    def selected(self, selection: Selection) -> Design:
         """This design at a selector's bandwidth, and free of the indexes that its search built."""
         return self._replace(
             sample=self.sample.without_indexes(),
@@ -119,7 +119,7 @@ class Design(NamedTuple):
         }
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any], n_threads: int | None) -> "Design":
+    def from_plain(cls, plain: dict[str, Any], n_threads: int | None) -> Design:
         """The inverse of `to_plain`."""
         fields: dict[str, Any] = plain | {"layout": Layout.from_plain(plain["layout"])}
         sample = Sample(fields.pop("points"), fields.pop("codes"), n_threads=n_threads)
@@ -137,10 +137,7 @@ class State(Protocol):
         """The inverse of `to_plain`."""
 
 
-StateT = TypeVar("StateT", bound=State)
-
-
-class KernelEstimator(BaseEstimator, Generic[StateT]):  # type: ignore[misc]
+class KernelEstimator[StateT: State](BaseEstimator):  # type: ignore[misc]
     """The base of the estimators. `fit` changes nothing until its one call of `_commit`."""
 
     _state_type: ClassVar[type[State]]

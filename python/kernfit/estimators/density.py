@@ -190,7 +190,10 @@ class KernelDensity(DensityMixin, KernelEstimator[DensityState]):  # type: ignor
         if not (valid := (shares >= 0) & (shares <= 1)).all():
             raise ValueError(f"p contains {shares[~valid][0]}; pass probabilities from 0 to 1")
         points = state.distribution.ppf(shares.ravel())[:, None]
-        return state.design.layout.user_columns(points)[0].reshape(shares.shape)[()]
+        quantiles: NDArray[Any] = state.design.layout.user_columns(points)[0].reshape(shares.shape)[
+            ()
+        ]
+        return quantiles
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> NDArray[Any]:
         """Random draws from the density.
@@ -209,7 +212,7 @@ class KernelDensity(DensityMixin, KernelEstimator[DensityState]):  # type: ignor
         state, n_draws = self._fitted(), as_integer(n_samples, "n_samples", 0)
         return state.user_rows(draw(state.density, n_draws, as_generator(random_state)))
 
-    def marginal(self, columns: Any) -> "KernelDensity":
+    def marginal(self, columns: Any) -> KernelDensity:
         """The fitted density of some columns, with the others integrated out exactly.
 
         That is possible for the Gaussian and for product kernels, and whenever only categorical

@@ -25,7 +25,7 @@ class DensityState:
     flat: bool
     """Whether X was one-dimensional."""
     stretch: Floats | None = None
-    _marginals: dict[tuple[int, ...], "DensityState"] = field(default_factory=dict, init=False)
+    _marginals: dict[tuple[int, ...], DensityState] = field(default_factory=dict, init=False)
 
     @cached_property
     def density(self) -> Density:
@@ -54,13 +54,13 @@ class DensityState:
         """The confidence intervals."""
         return Intervals(self.density)
 
-    def marginal(self, positions: tuple[int, ...]) -> "DensityState":
+    def marginal(self, positions: tuple[int, ...]) -> DensityState:
         """The state with all other columns integrated out."""
         if positions not in self._marginals:
             self._marginals[positions] = self._integrated(positions)
         return self._marginals[positions]
 
-    def _integrated(self, positions: tuple[int, ...]) -> "DensityState":
+    def _integrated(self, positions: tuple[int, ...]) -> DensityState:
         design, joint, sample = self.design, self.design.layout, self.design.sample
         kept = [joint.continuous.index(j) for j in positions if j in joint.continuous]
         coded = [joint.categorical.index(j) for j in positions if j in joint.categorical]

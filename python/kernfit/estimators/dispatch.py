@@ -3,18 +3,16 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from kernfit._checks import is_dask
-
-Estimator = TypeVar("Estimator", bound=type)
 
 
 class OnDask:
     """The base of the states of models that were fitted on Dask collections."""
 
 
-def accepts_dask(cls: Estimator) -> Estimator:
+def accepts_dask[Estimator: type](cls: Estimator) -> Estimator:
     """Dispatch an estimator's own public methods, and the `score` that it may inherit."""
     for name in {*vars(cls), "score"}:
         if not name.startswith("_") and inspect.isfunction(method := getattr(cls, name, None)):

@@ -213,7 +213,7 @@ class PartiallyLinear(RegressorMixin, KernelEstimator[PartialState]):  # type: i
         state = self._fitted()
         x, z = state.roles.split(X)
         queries, _, tables = state.design.layout.regression_queries(z, state.design.lambdas)
-        values = x @ state.estimate.coef + state.curve.values(queries, tables)
+        values: Floats = x @ state.estimate.coef + state.curve.values(queries, tables)
         return values.reshape(X.shape) if isinstance(X, Grid) else values
 
     def conf_int(self, level: float = 0.95) -> Floats:

@@ -41,8 +41,8 @@ class Setup(NamedTuple):
         table: Table,
         sample_weight: Any,
         response: str,
-        formula: "ModelFormula | None" = None,
-    ) -> "Setup":
+        formula: ModelFormula | None = None,
+    ) -> Setup:
         """Split the columns into x and z, and read z."""
         declared = read_declarations(model.categorical, table)
         roles = Roles.learn(table, model.smooth, declared, formula)
@@ -61,7 +61,7 @@ class Setup(NamedTuple):
         shared, own = select_partially_linear(problem, y, x, method=method, **smoother)
         return [shared, *own]
 
-    def selected(self, selections: Sequence[Selection]) -> "Setup":
+    def selected(self, selections: Sequence[Selection]) -> Setup:
         """This setup at those bandwidths."""
         if not selections:
             return self

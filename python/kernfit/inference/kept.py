@@ -1,14 +1,12 @@
 """What inference builds for a smoother stays with it, so that later calls do no O(n) work."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 from kernfit.smoother import Smoother
 
-T = TypeVar("T")
 
-
-def kept(smoother: Smoother, key: str, build: Callable[[], T]) -> T:
+def kept[T](smoother: Smoother, key: str, build: Callable[[], T]) -> T:
     """The object stored under `key`, built on first need. Threads that race get the same one."""
     if key not in smoother.cache:
         smoother.cache.setdefault(key, build())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,13 +13,11 @@ from kernfit.partial.estimate import Estimate
 from kernfit.partial.final_step import Additive, CrossProducts, Residuals, Solution
 from kernfit.partial.identification import RawMoments
 
-T = TypeVar("T")
-
 
 class Blocks(Protocol):
     """Smoothed rows, wherever they are held."""
 
-    def total(self, function: Callable[..., T], **constants: Any) -> T:
+    def total[T](self, function: Callable[..., T], **constants: Any) -> T:
         """The sum of ``function(block, **constants)`` over the blocks of `Residuals`."""
 
     def cluster_sums(self, solution: Solution) -> Floats | None:

@@ -19,13 +19,13 @@ class Roles(NamedTuple):
     """The positions of z, in the order that the user listed them."""
     linear: tuple[int, ...]
     terms: LinearTerms
-    formula: "ModelFormula | None"
+    formula: ModelFormula | None
     """What makes X's columns from the user's, if the model came from a formula."""
 
     @classmethod
     def learn(
-        cls, table: Table, smooth: Any, declared: Mapping[int, Any], formula: "ModelFormula | None"
-    ) -> "Roles":
+        cls, table: Table, smooth: Any, declared: Mapping[int, Any], formula: ModelFormula | None
+    ) -> Roles:
         """`declared` maps positions in `table` to entries of the `categorical` argument."""
         z = table.header.positions(smooth, "smooth")
         x = tuple(j for j in range(len(table.labels)) if j not in z)
@@ -82,7 +82,7 @@ class Roles(NamedTuple):
         }
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Roles":
+    def from_plain(cls, plain: dict[str, Any]) -> Roles:
         """The inverse of `to_plain`."""
         formula = None
         if plain["formula"] is not None:

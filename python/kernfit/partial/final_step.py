@@ -181,4 +181,5 @@ def _small_sample_factor(products: CrossProducts) -> float:
 
 def _sandwich(solution: Solution, meat: Floats) -> Floats:
     cov = solution.bread @ meat @ solution.bread.T
-    return (cov + cov.T) / 2
+    symmetric: Floats = (cov + cov.T) / 2
+    return symmetric

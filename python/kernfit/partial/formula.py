@@ -29,7 +29,7 @@ class ModelFormula:
         self._specs: dict[tuple[Term, ...], ModelSpec] = {}
 
     @classmethod
-    def learn(cls, text: Any, table: Table) -> "ModelFormula":
+    def learn(cls, text: Any, table: Table) -> ModelFormula:
         """The formula over the columns of `table` that it uses, borrowed until `copy_columns`."""
         response, x, z = _parse(text)
         variables = {}
@@ -97,7 +97,7 @@ class ModelFormula:
         return {"text": self.text, "variables": variables}
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "ModelFormula":
+    def from_plain(cls, plain: dict[str, Any]) -> ModelFormula:
         """The inverse of `to_plain`."""
         return cls(plain["text"], {name: Column(**c) for name, c in plain["variables"].items()})
 

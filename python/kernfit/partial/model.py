@@ -1,7 +1,7 @@
 """The partially linear model's rows in memory, in the engine's terms."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from kernfit.partial.final_step import Residuals, Solution
 from kernfit.partial.smoothing import residualise
 from kernfit.smoother import Smoother
 
-T = TypeVar("T")
-
 
 class OneBlock(NamedTuple):
     """All rows after smoothing, as `beta.Blocks`."""
@@ -22,7 +20,7 @@ class OneBlock(NamedTuple):
     cluster: Ints | None
     """Numbered from 0."""
 
-    def total(self, function: Callable[..., T], **constants: Any) -> T:
+    def total[T](self, function: Callable[..., T], **constants: Any) -> T:
         """``function(residuals, **constants)``."""
         return function(self.residuals, **constants)
 

@@ -66,7 +66,7 @@ class Summary:
         widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
 
         def line(cells: list[str]) -> str:
-            numbers = map(str.rjust, cells[1:], widths[1:])
+            numbers = map(str.rjust, cells[1:], widths[1:], strict=True)
             return "  ".join([cells[0].ljust(widths[0]), *numbers])
 
         indent, width = max(map(len, self.facts)) + 2, len(line(header))

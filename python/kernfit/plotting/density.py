@@ -1,11 +1,12 @@
 """Plots of a density."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from kernfit import KernelDensity
 from kernfit._engine import Rows
 from kernfit._types import Bools, Floats
 from kernfit.estimators.density_state import DensityState
@@ -14,16 +15,13 @@ from kernfit.plotting import canvas
 from kernfit.plotting.columns import Columns
 from kernfit.plotting.scene import Scene, arrange
 
-if TYPE_CHECKING:
-    from kernfit import KernelDensity
-
 # The plot runs this many of the kernel's standard deviations past the data.
 MARGIN = 2.5
 RUG_ROWS = 500
 
 
 def plot_density(
-    model: "KernelDensity",
+    model: KernelDensity,
     ax: Any = None,
     *,
     columns: Any = None,

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from kernfit import KernelRegression, PartiallyLinear
 from kernfit._checks import as_integer
 from kernfit._engine import Own, Rows
 from kernfit._types import Bools, Floats
@@ -17,9 +18,6 @@ from kernfit.plotting.columns import Columns
 from kernfit.plotting.scene import Scene, arrange
 from kernfit.smoother import Smoother
 
-if TYPE_CHECKING:
-    from kernfit import KernelRegression, PartiallyLinear
-
 # A band needs every row's residual, which off the linear engines costs up to n^2.
 MOST_ROWS_FOR_PAIRS = 50_000
 # A leverage above this means less than half an observation's weight at the query.
@@ -27,7 +25,7 @@ LARGEST_LEVERAGE = 2.0
 
 
 def plot_regression(
-    model: "KernelRegression",
+    model: KernelRegression,
     ax: Any = None,
     *,
     columns: Any = None,
@@ -89,7 +87,7 @@ def plot_regression(
 
 
 def plot_partially_linear(
-    model: "PartiallyLinear",
+    model: PartiallyLinear,
     ax: Any = None,
     *,
     columns: Any = None,

@@ -1,11 +1,11 @@
 """Shapes and types of the reference's arguments."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 Wide = np.longdouble
 
 

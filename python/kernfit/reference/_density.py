@@ -127,6 +127,8 @@ def mirror(data: Window, limits: Array, stretch: float) -> tuple[Array, Array]:
     if not np.isfinite(limits).any():
         return data.points, np.arange(data.n)
     reaches = _kernels.reach(data.kernel) * stretch * data.h
-    per_column = list(map(reflections, data.points.T, limits[:, 0], limits[:, 1], reaches))
+    per_column = list(
+        map(reflections, data.points.T, limits[:, 0], limits[:, 1], reaches, strict=True)
+    )
     copies = [np.column_stack(choice) for choice in itertools.product(*per_column)]
     return np.concatenate(copies), np.tile(np.arange(data.n), len(copies))

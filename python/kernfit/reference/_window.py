@@ -75,8 +75,9 @@ class Window:
         column, lam = self.rows[:, j], Wide(self.bandwidth[j])
         if self.kinds[j] == "unordered":
             if not self.density:
-                return np.where(column == level, 1, lam)
-            return np.where(column == level, 1 - lam, lam / max(len(np.unique(column)) - 1, 1))
+                return np.asarray(np.where(column == level, 1, lam))
+            other = lam / max(len(np.unique(column)) - 1, 1)
+            return np.asarray(np.where(column == level, 1 - lam, other))
         weights = lam ** np.abs(column - level)
         if self.density:
             weights /= (lam ** np.abs(column[:, None] - np.unique(column))).sum(axis=1)
