@@ -6,6 +6,7 @@
 #include "base/tuning.hpp"
 #include "math/polynomial.hpp"
 #include "math/reduce.hpp"
+#include "simd/dispatch.hpp"
 
 namespace kernfit {
 namespace {
@@ -17,84 +18,18 @@ constexpr double kSmoothRate = 1.2;
 constexpr size_t kBatch = 256;
 constexpr size_t kMaxProxies = 4096;
 
-/// Adds points to the values at a tensor grid, each in proportion to its Lagrange basis there.
-class Anterpolator {
- public:
-  /// `nodes` holds each axis's coordinates; `values` is [column][grid point], last axis fastest.
-  Anterpolator(const std::vector<std::vector<double>>& nodes, size_t columns, size_t count,
-               double* values)
-      : nodes_(nodes),
-        columns_(columns),
-        count_(count),
-        values_(values),
-        products_((nodes.size() + 1) * kBatch) {
-    for (const auto& axis : nodes) most_ = std::max(most_, axis.size());
-    basis_ = Buffer<double>(nodes.size() * most_ * kBatch);
+/// Chebyshev points from `low` to `high`, written to `nodes`, and their basis's `weights`.
+simd::ProxyAxis proxy_axis(double low, double high, size_t count, double* nodes, double* weights) {
+  for (size_t k = 0; k < count; ++k)
+    nodes[k] = low + (high - low) / 2 * (1 + chebyshev_node(k, count));
+  const double scale = count == 1 ? 0 : 1 / (nodes[count - 1] - nodes[0]);
+  for (size_t k = 0; k < count; ++k) {
+    double product = 1;
+    for (size_t j = 0; j < count; ++j) product *= j == k ? 1 : (nodes[k] - nodes[j]) * scale;
+    weights[k] = 1 / product;
   }
-
-  void add(simd::Run run) {
-    for (size_t done = 0; done < run.count; done += kBatch) {
-      const size_t size = std::min(kBatch, run.count - done);
-      for (size_t axis = 0; axis < nodes_.size(); ++axis) {
-        fill_basis(axis, run.coordinates + axis * run.stride + done, size);
-      }
-      for (size_t column = 0; column < columns_; ++column) {
-        accumulate(0, run.values + column * run.stride + done, size, values_ + column * count_);
-      }
-    }
-  }
-
- private:
-  [[nodiscard]] double* basis(size_t axis, size_t k) {
-    return &basis_[(axis * most_ + k) * kBatch];
-  }
-
-  /// Basis k is the product of (x - node j) over the nodes before k, times that over those after.
-  void fill_basis(size_t axis, const double* x, size_t size) {
-    const std::vector<double>& nodes = nodes_[axis];
-    const size_t count = nodes.size();
-    const double scale = count == 1 ? 0 : 1 / (nodes.back() - nodes.front());
-    std::fill_n(basis(axis, 0), size, 1.0);
-    for (size_t k = 1; k < count; ++k) {
-      double* row = basis(axis, k);
-      const double* before = basis(axis, k - 1);
-      const double node = nodes[k - 1];
-      for (size_t i = 0; i < size; ++i) row[i] = before[i] * ((x[i] - node) * scale);
-    }
-    double* after = products_.data();
-    std::fill_n(after, size, 1.0);
-    for (size_t k = count; k-- > 0;) {
-      const double node = nodes[k];
-      double weight = 1;
-      for (size_t j = 0; j < count; ++j) weight *= j == k ? 1 : (node - nodes[j]) * scale;
-      weight = 1 / weight;
-      double* row = basis(axis, k);
-      for (size_t i = 0; i < size; ++i) {
-        row[i] *= after[i] * weight;
-        after[i] *= (x[i] - node) * scale;
-      }
-    }
-  }
-
-  double* accumulate(size_t axis, const double* weights, size_t size, double* out) {
-    for (size_t k = 0; k < nodes_[axis].size(); ++k) {
-      const double* row = basis(axis, k);
-      if (axis + 1 == nodes_.size()) {
-        *out++ += dot(weights, row, size);
-      } else {
-        double* product = &products_[(axis + 1) * kBatch];
-        for (size_t i = 0; i < size; ++i) product[i] = weights[i] * row[i];
-        out = accumulate(axis + 1, product, size, out);
-      }
-    }
-    return out;
-  }
-
-  const std::vector<std::vector<double>>& nodes_;
-  size_t columns_, count_, most_ = 1;
-  double* values_;
-  Buffer<double> products_, basis_;
-};
+  return {count, nodes, weights, scale};
+}
 
 }  // namespace
 
@@ -218,23 +153,32 @@ simd::Run WeightedTree::proxies(Node node) const {
 Buffer<double> WeightedTree::make_proxies(Node node) const {
   const size_t count = proxy_count(node);
   Buffer<double> proxies((dims_ + columns_) * count, 0);
-  std::vector<std::vector<double>> nodes(dims_);
+  // A node of equal points has one proxy, even under a kernel that allows no others.
+  const size_t most = std::max<size_t>(per_axis_, 1);
+  Buffer<double> nodes(dims_ * most);
+  Buffer<double> weights(dims_ * most);
+  std::vector<simd::ProxyAxis> axes;
   for (size_t axis = 0, repeats = count; axis < dims_; ++axis) {
     const double low = tree_->low(node)[axis];
-    const double half_width = (tree_->high(node)[axis] - low) / 2;
-    const size_t size = half_width == 0 ? 1 : per_axis_;
-    for (size_t k = 0; k < size; ++k)
-      nodes[axis].push_back(low + half_width * (1 + chebyshev_node(k, size)));
+    const double high = tree_->high(node)[axis];
+    const size_t size = low == high ? 1 : per_axis_;
+    const size_t first = axis * most;
+    axes.push_back(proxy_axis(low, high, size, &nodes[first], &weights[first]));
     repeats /= size;
-    for (size_t i = 0; i < count; ++i) proxies[axis * count + i] = nodes[axis][i / repeats % size];
+    for (size_t i = 0; i < count; ++i)
+      proxies[axis * count + i] = nodes[first + i / repeats % size];
   }
-  Anterpolator anterpolator(nodes, columns_, count, &proxies[dims_ * count]);
+  Buffer<double> scratch(dims_ * (most + 1) * simd::kProxyBatch);
+  const auto add = [&](simd::Run run) {
+    simd::loops().add_to_proxies(
+        {dims_, columns_, axes.data(), &proxies[dims_ * count], scratch.data()}, run);
+  };
   // In one column the sweep would never use the children of such a node.
   if (points(node).count <= (dims_ == 1 ? 2 * tuning::kSmallCore : kBatch)) {
-    anterpolator.add(points(node));
+    add(points(node));
   } else {
     for (const Node child : {node.left(), node.right()}) {
-      anterpolator.add(proxy_count(child) > 0 ? this->proxies(child) : points(child));
+      add(proxy_count(child) > 0 ? this->proxies(child) : points(child));
     }
   }
   return proxies;

@@ -4,6 +4,7 @@
 #include "simd/lattice.hpp"
 #include "simd/locate.hpp"
 #include "simd/powers.hpp"
+#include "simd/proxies.hpp"
 #include "simd/running.hpp"
 #include "simd/solve.hpp"
 #include "simd/tile.hpp"
@@ -20,6 +21,7 @@ constinit const Loops KERNFIT_LOOPS = {
     .stage = stage,
     .flush = flush,
     .weigh = weigh,
+    .add_to_proxies = add_to_proxies,
     .place_cut = place_cut,
     .add_piece = add_piece,
     .locate = locate,

@@ -67,6 +67,25 @@ struct Run {
   size_t stride, count, position;
 };
 
+/// Points that move onto proxies at a time.
+inline constexpr size_t kProxyBatch = 128;
+
+/// Basis k is weights[k] times the product of (x - node) * scale over the other nodes.
+struct ProxyAxis {
+  size_t count;
+  const double* nodes;
+  const double* weights;
+  double scale;
+};
+
+/// A tensor grid that stands in for points.
+struct Proxies {
+  size_t dims, columns;
+  const ProxyAxis* axes;
+  double* values;   ///< [column][grid point], last axis fastest; added to
+  double* scratch;  ///< a row of kProxyBatch for each axis and for each node of an axis
+};
+
 /// Doubles in the widest vector.
 inline constexpr size_t kMaxWidth = 8;
 /// Infinities that follow each column of ordered points, so that loops may read past its end.
@@ -231,6 +250,7 @@ struct Loops {
   /// The kernel at `count` differences u, stored by column, in a window stretched by each point.
   void (*weigh)(const Kernel& kernel, size_t dims, const double* u, size_t stride, size_t count,
                 const double* stretch_squared, double* weights);
+  void (*add_to_proxies)(const Proxies& proxies, const Run& run);
 
   /// For each of some sorted queries, the first of the sorted points x with x - query >= cut, which
   /// is at `first` or later. Both are padded. Spare lanes of a vector repeat the last query.
