@@ -21,6 +21,10 @@ inline constexpr double kSurcharge = 1.3;
 inline constexpr double kTinyPairs = 3e4;
 /// Below this many points, a tree over all of them costs no more than picking some out.
 inline constexpr size_t kSmallTree = 20'000;
+/// Stray queries get a tree of just their neighbours if there are this many points for each; the
+/// second, where the whole tree is built and lacks only its values.
+inline constexpr size_t kPointsPerStray = 8;
+inline constexpr size_t kPointsPerStrayWithTree = 64;
 /// Up to this many queries, asked once, index only the points near them.
 inline constexpr size_t kFewQueries = 100;
 /// A window of up to this many points takes the direct sum no longer than it takes the tree.

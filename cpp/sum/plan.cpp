@@ -260,8 +260,11 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
     }
   };
   const size_t size = sources_.size();
-  if (!ids.empty() && size > tuning::kSmallTree && ids.size() < size / 2 && sources_.dims() <= 3 &&
-      sources_.is_stationary() && queries.stretch_squared.empty() && points_.peek() == nullptr) {
+  if (!ids.empty() && size > tuning::kSmallTree && sources_.dims() <= 3 &&
+      sources_.is_stationary() && queries.stretch_squared.empty() && points_.peek() == nullptr &&
+      ids.size() < size / (sources_.index->has_tree(sources_.bandwidth)
+                               ? tuning::kPointsPerStrayWithTree
+                               : tuning::kPointsPerStray)) {
     // Picking out neighbours takes a pass over the points, so one call does it; a later call that
     // needs others builds the whole tree, after which no call takes O(n).
     const auto pick = [&](double depth) {
