@@ -66,6 +66,9 @@ inline constexpr size_t kBinsPerCell = 2;
 /// (rows: skewed/linear-2d).
 inline constexpr double kSlightlyFiner = 5;
 inline constexpr double kSlightlyDearer = 1.2;
+/// The same for other sums (rows: wide/gauss-2d).
+inline constexpr double kFreelyFiner = 25;
+inline constexpr double kHardlyDearer = 1.01;
 /// Lattices of up to this many doubles stay in cache, so their rows need no ordering.
 inline constexpr size_t kCachedSize = 300'000;
 /// Lattices of up to this many points are built side by side (rows: heavy-tailed/linear-2d).

@@ -71,7 +71,7 @@ double tree_cost(const Sources& sources, const Request& request, size_t count, b
         has_edge ? met - std::pow(std::max(window_side - 2 * block_side, 0.0), dims) : 0;
     const double with_proxies = at_edge + proxies * std::pow(has_edge ? 20 : 70, dims);
     if (with_proxies < met)
-      making_proxies = std::min(size, met * real(count)) * proxies * real(sources.columns()) * 0.15;
+      making_proxies = std::min(size, met * real(count)) * proxies * real(sources.columns()) * 0.3;
     met = std::min(met, with_proxies);
   }
   const bool is_quick = sources.kernel.inner == 2 && sources.kernel.metric == Metric::euclidean;

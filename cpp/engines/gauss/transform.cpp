@@ -40,14 +40,17 @@ Layout Transform::layout(const Sources& sources, const Request& request, size_t 
     return one.build_cost + real(n_queries) * one.query_cost;
   };
   Layout layout = lay_out(sources, terms, design_for(sources, request, request.rtol), n_queries);
-  if (request.checked_order() < 2 || 4 * n_queries < sources.size() ||
-      cost(layout) < 10 * tuning::kLayoutCost)
-    return layout;
-  // Fits magnify errors, so where the nodes are a small part of the work, closer ones spare misses.
-  const Design& finer = design_for(sources, request, request.rtol / tuning::kSlightlyFiner);
+  if (4 * n_queries < sources.size() || cost(layout) < 10 * tuning::kLayoutCost) return layout;
+  // Where the nodes are a small part of the work, closer ones spare misses. Fits magnify errors and
+  // miss often; under a wide window, one miss at the data's edge needs a tree over all points.
+  const bool is_fit = request.checked_order() >= 2;
+  if (!is_fit && layout.regions.size() != 1) return layout;
+  const Design& finer = design_for(
+      sources, request, request.rtol / (is_fit ? tuning::kSlightlyFiner : tuning::kFreelyFiner));
   if (&finer == layout.design) return layout;
   Layout other = lay_out(sources, terms, finer, n_queries);
-  const bool is_cheap = cost(other) < tuning::kSlightlyDearer * cost(layout);
+  const bool is_cheap =
+      cost(other) < (is_fit ? tuning::kSlightlyDearer : tuning::kHardlyDearer) * cost(layout);
   return is_cheap && other.fits_at_once() && !other.regions.empty() ? other : layout;
 }
 
