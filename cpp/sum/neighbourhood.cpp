@@ -15,13 +15,15 @@ constexpr size_t kGrain = size_t{1} << 16U;
 }  // namespace
 
 Neighbourhood::Neighbourhood(const Sources& sources, size_t order, const Queries& queries,
-                             std::span<const Row> ids, double depth, std::vector<double> total_mass,
+                             std::span<const Row> ids, Scope scope, std::vector<double> total_mass,
                              Team& team)
     : sources_(sources),
       dims_(sources.dims()),
-      reach_(is_compact(sources.kernel) ? 1.001
-                                        : std::sqrt(distance_squared_at(sources.kernel, depth))) {
-  find_core();
+      reach_(is_compact(sources.kernel)
+                 ? 1.001
+                 : std::sqrt(distance_squared_at(sources.kernel, scope.depth))) {
+  // Many queries are mostly in the tails, which they then may as well have whole.
+  find_core(std::max(scope.tail, real(ids.size()) / real(2 * dims_ * sources.size())));
   mark(queries, ids);
   const std::vector<Row> rows = marked_rows(team);
   if (rows.empty() || 2 * rows.size() > sources.size()) return;
@@ -43,8 +45,9 @@ Neighbourhood::Neighbourhood(const Sources& sources, size_t order, const Queries
   };
 }
 
-void Neighbourhood::find_core() {
+void Neighbourhood::find_core(double tail) {
   std::vector<double> sample(std::min(sources_.size(), kSample));
+  const auto outer = static_cast<size_t>(tail * real(sample.size()));
   for (size_t axis = 0; axis < dims_; ++axis) {
     for (size_t k = 0; k < sample.size(); ++k)
       sample[k] = sources_.index->row(sampled_row(k, sample.size(), sources_.size()))[axis];
@@ -52,8 +55,8 @@ void Neighbourhood::find_core() {
       std::ranges::nth_element(sample, sample.begin() + static_cast<std::ptrdiff_t>(rank));
       return sample[rank];
     };
-    low_[axis] = quantile(sample.size() / 200);
-    high_[axis] = quantile(sample.size() - 1 - sample.size() / 200);
+    low_[axis] = quantile(outer);
+    high_[axis] = quantile(sample.size() - 1 - outer);
     if (dims_ == 1) {
       // Light tails may as well be in the core. In heavy ones, neighbours lie beyond the reach.
       const double margin = high_[axis] / 2 - low_[axis] / 2;

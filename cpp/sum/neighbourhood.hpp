@@ -10,13 +10,18 @@ namespace kernfit {
 /// It takes one cheap pass over the points, where a tree over all of them would take many.
 class Neighbourhood {
  public:
-  /// To try in turn. Weights beyond the first matter only to queries in gaps of the data.
-  static constexpr std::array kDepths{75.0, 1e3, 2e4};
+  /// It holds the points that weigh over exp(-depth), and at least `tail` of all at either end of
+  /// each axis.
+  struct Scope {
+    double depth, tail;
+  };
+  /// To try in turn. Weights beyond the first matter only to queries in gaps of the data, and the
+  /// last serves those off the empty corners that heavy tails leave.
+  static constexpr std::array kScopes{Scope{75, 0.005}, Scope{1e3, 0.005}, Scope{2e4, 0.03}};
 
-  /// For up to three columns. `sources` must outlive it. It holds the points that weigh over
-  /// exp(-depth). `total_mass` is by column, if known.
+  /// For up to three columns. `sources` must outlive it. `total_mass` is by column, if known.
   Neighbourhood(const Sources& sources, size_t order, const Queries& queries,
-                std::span<const Row> ids, double depth, std::vector<double> total_mass, Team& team);
+                std::span<const Row> ids, Scope scope, std::vector<double> total_mass, Team& team);
   Neighbourhood(const Neighbourhood&) = delete;
   Neighbourhood& operator=(const Neighbourhood&) = delete;
   ~Neighbourhood() = default;
@@ -35,7 +40,7 @@ class Neighbourhood {
     Cell begin{}, end{1, 1, 1};
   };
 
-  void find_core();
+  void find_core(double tail);
   [[nodiscard]] std::int32_t cell_of(size_t axis, double x) const;
   [[nodiscard]] size_t place(const Cell& cell) const {
     return (cell[0] * side_[1] + cell[1]) * side_[2] + cell[2];

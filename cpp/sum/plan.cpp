@@ -267,21 +267,21 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
                                : tuning::kPointsPerStray)) {
     // Picking out neighbours takes a pass over the points, so one call does it; a later call that
     // needs others builds the whole tree, after which no call takes O(n).
-    const auto pick = [&](double depth) {
+    const auto pick = [&](Neighbourhood::Scope scope) {
       const gauss::Transform* transform = transform_.peek();
       return std::make_unique<Neighbourhood>(
-          sources_, request_.terms.order(), queries, ids, depth,
+          sources_, request_.terms.order(), queries, ids, scope,
           transform == nullptr ? std::vector<double>() : transform->total_mass(), team);
     };
     bool is_new = false;
     const Neighbourhood& near = neighbourhood_.get([&] {
       is_new = true;
-      return pick(Neighbourhood::kDepths[0]);
+      return pick(Neighbourhood::kScopes[0]);
     });
     if (is_new ? near.points() != nullptr : near.serves(queries, ids)) {
       search(*near.points(), near.omitted());
-      for (size_t k = 1; is_new && !ids.empty() && k < Neighbourhood::kDepths.size(); ++k) {
-        const auto wider = pick(Neighbourhood::kDepths.at(k));
+      for (size_t k = 1; is_new && !ids.empty() && k < Neighbourhood::kScopes.size(); ++k) {
+        const auto wider = pick(Neighbourhood::kScopes.at(k));
         if (wider->points() == nullptr) break;
         search(*wider->points(), wider->omitted());
       }
