@@ -23,7 +23,7 @@ from bench.measure import (
     peak_memory,
 )
 from bench.work import SHAPES, WORK, Work
-from kernfit import KernelDensity
+from kernfit import KernelDensity, KernelRegression
 
 
 def density(name: str, options: argparse.Namespace) -> Work:
@@ -35,6 +35,28 @@ def other_shape(shape: str, work: Work, options: argparse.Namespace) -> Outcome:
     baseline = Side(normal.estimate, name="normal data")
     outcome = race(Side(other.estimate, Check(other)), baseline, at_most(2))
     return outcome._replace(note=f"h = {other.h:.2g}")
+
+
+def search(shape: str, name: str, options: argparse.Namespace) -> Outcome:
+    """Each search picks its own windows, so the pairs in reach differ and there is no target."""
+
+    def default_fit(work: Work) -> Side:
+        return Side(
+            lambda: KernelRegression().fit(work.X, work.y),
+            name="normal data",
+            note=lambda model: f"{len(model.bandwidth_path_['score'])} tries",
+        )
+
+    normal = sized(WORK[name], options)
+    return race(default_fit(replace(normal, shape=shape)), default_fit(normal), None)
+
+
+def wider(name: str, h: float, options: argparse.Namespace) -> Outcome:
+    """A wide window has fewer nodes, but a query that misses has every point in reach."""
+    work = sized(WORK[name], options)
+    wide = replace(work, h=h)
+    baseline = Side(work.estimate, name=f"h = {work.h}")
+    return race(Side(wide.estimate, Check(wide)), baseline, at_most(1.5))
 
 
 def regression(name: str, options: argparse.Namespace) -> Outcome:
@@ -156,6 +178,8 @@ RESHAPED = {
     "quadratic-1d": replace(WORK["gauss-1d"], degree=2),
     "linear-2d": replace(WORK["gauss-2d"], degree=1),
     "quadratic-2d": replace(WORK["gauss-2d"], degree=2),
+    "small-1d": Work(10_000, 1, 0.1, degree=1),
+    "wide-2d": replace(WORK["gauss-2d"], h=1.0),
 }
 
 ROWS: dict[str, Row] = {
@@ -165,6 +189,12 @@ ROWS: dict[str, Row] = {
         for shape in SHAPES
         if shape != "normal"
     },
+    **{
+        f"search/{shape}/{name}": partial(search, shape, name)
+        for name in ("cv-1d", "cv-2d-small", "cv-2d")
+        for shape in ("clustered", "skewed", "heavy-tailed")
+    },
+    "wide/gauss-2d": partial(wider, "gauss-2d", 1.0),
     **{f"nw/{name}": partial(regression, name) for name in (*LINEAR, "epa-1d", "epa-3d")},
     "nw/copies": copies,
     **{f"binary/{name}": partial(binary, name) for name in TYPICAL[:3]},

@@ -93,6 +93,21 @@ def test_analytic_slopes_match_differences_where_rows_are_capped():
     assert slopes == pytest.approx(differences, abs=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_steep_sparse_rows_do_not_drown_the_slope_of_the_criterion(seed):
+    rng = default_rng(seed)
+    X = rng.standard_cauchy((3000, 2))
+    y = (np.sin(3 * X[:, 0]) + X[:, 1] ** 2 + rng.normal(size=3000))[:, None]
+    design = Design(problem(X))
+    criterion = LeaveOneOut(design, Targets.of(design, y, Smoothing(0)), Smoothing(0), 3000)
+    log_h = np.linspace(-2.5, -1.5, 41)
+    windows = [design.problem.window(np.exp([-1, t]), np.empty(0)) for t in log_h]
+    scores, slopes = map(np.array, zip(*map(criterion.with_slopes, windows), strict=True))
+    trend = np.polynomial.Polynomial.fit(log_h, scores, 2).deriv()(log_h)
+    # Unbounded, single rows take the slope 0.7 to 1.1 away from the trend.
+    assert slopes[:, 1] == pytest.approx(trend, abs=0.3)
+
+
 def test_lambdas_come_from_the_same_search():
     X, y = mixed()
     found = regression(X, y, categorical=MIXED)

@@ -395,6 +395,16 @@ def test_what_a_lattice_misses_among_many_rows_is_answered_exactly(d, degree, sh
     assert TrueFit(case, degree=degree).faults() == []
 
 
+@pytest.mark.parametrize("h", [0.2, 0.8, 4.0])
+def test_queries_off_the_empty_corners_of_heavy_tails_find_their_neighbours(h):
+    rng, n = np.random.default_rng(11), 100_000
+    x = rng.standard_cauchy((n, 2))
+    corners = np.geomspace(10, 3000, 8)[:, None] * np.resize([1, -1, 1], (8, 2))
+    queries = Rows(np.vstack([corners, rng.standard_cauchy((n, 2))]))
+    case = Case(x, queries, np.arctan(x[:, :1]) + rng.normal(size=(n, 1)), h, checked=np.arange(8))
+    assert TrueFit(case, degree=0).faults() == []
+
+
 @pytest.mark.parametrize("degree", [0, 2])
 def test_fits_and_variances_far_from_any_y_but_0_find_the_points_that_they_lack(degree):
     rng, n = np.random.default_rng(10), 60_000
