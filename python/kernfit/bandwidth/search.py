@@ -268,8 +268,8 @@ class Search:
         return bool(((self._best == upper) & (upper < self._space.upper)).any())
 
     def _descend_below(self, start: Floats, upper: Floats) -> None:
-        design, first = self._design, self._with_gradient(start)
-        origin, gradient = first
+        design = self._design
+        origin, gradient = self._with_gradient(start)
         blocked = np.where(gradient > 0, start == 0, start == self._space.upper)
         steepness = np.abs(gradient[~blocked]).max(initial=0)
         if not steepness > _TIE:
@@ -281,12 +281,11 @@ class Search:
 
         def objective(point: Floats) -> tuple[float, Floats]:
             nonlocal tried
-            value, slopes = first
             if (point != start).any():
                 if np.abs(point - tried).max() < least_step:
                     raise _Settled
                 tried = point.copy()
-                value, slopes = self._with_gradient(tried)
+            value, slopes = self._with_gradient(point.copy())
             return gain * (value - origin), gain * slopes
 
         def stop_when_slow(intermediate_result: optimize.OptimizeResult) -> None:

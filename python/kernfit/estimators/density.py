@@ -190,9 +190,8 @@ class KernelDensity(DensityMixin, KernelEstimator[DensityState]):  # type: ignor
         if not (valid := (shares >= 0) & (shares <= 1)).all():
             raise ValueError(f"p contains {shares[~valid][0]}; pass probabilities from 0 to 1")
         points = state.distribution.ppf(shares.ravel())[:, None]
-        quantiles: NDArray[Any] = state.design.layout.user_columns(points)[0].reshape(shares.shape)[
-            ()
-        ]
+        column = state.design.layout.user_columns(points)[0]
+        quantiles: NDArray[Any] = column.reshape(shares.shape)[()]
         return quantiles
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> NDArray[Any]:
