@@ -265,6 +265,24 @@ def test_a_long_tail_does_not_flatten_the_bulk(kernel, degree):
     assert h / kernels.get(kernel).gaussian_ratio() < 0.25
 
 
+@pytest.mark.filterwarnings("ignore:the bandwidth search did not score")
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("degree", [0, 1])
+@pytest.mark.parametrize("power", [1, 2])
+def test_many_sparse_rows_do_not_smooth_a_column_away(power, degree, seed):
+    rng = default_rng(seed)
+    X, queries = rng.standard_cauchy((3000, 2)), rng.uniform(-2, 2, (500, 2))
+
+    def mean(rows):
+        return np.sin(3 * rows[:, 0]) + rows[:, 1] ** power
+
+    y = mean(X) + rng.normal(size=3000)
+    h = regression(X, y, degree=degree).h
+    fitted = reference.regression(X, y, queries, bandwidth=h, degree=degree)
+    # Without the sine, it would be 0.5.
+    assert np.mean((fitted - mean(queries)) ** 2) < 0.2
+
+
 def test_distant_clusters():
     X, y = wavy(200)
     x = X[:, 0] + 1e9 * (np.arange(200) % 2)

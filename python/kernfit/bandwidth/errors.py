@@ -21,6 +21,9 @@ PERFECT = 1e-16
 # A sparse row's error can cross the whole cap in a tiny step of log h, and its slope there would
 # drown all others. In a search with one start, it counts up to this many caps per unit.
 _STEEPEST = 10.0
+# The sparse rows' errors together are capped at this share of the other rows' total; but where
+# they carry much of the weight, not before their mean is this many times the others'.
+_SPARSE_SAY, _ORDINARY = 0.5, 2.0
 
 
 class Smoothing(NamedTuple):
@@ -65,6 +68,18 @@ class Targets(NamedTuple):
     def column(self, j: int) -> Targets:
         """One of the columns."""
         return Targets(self.values[:, j : j + 1].copy(), self.unit[[j]], self.typical[[j]])
+
+
+def _capped(squares: Floats, cap: Floats) -> Floats:
+    """The squares up to the cap; larger ones approach twice the cap."""
+    capped: Floats = np.minimum(squares, cap) + cap * (1 - np.sqrt(cap / np.maximum(squares, cap)))
+    return capped
+
+
+def _capped_slopes(squares: Floats, cap: Floats) -> tuple[Floats, Floats]:
+    """The derivatives of `_capped` by each argument."""
+    within = np.sqrt(cap / np.maximum(squares, cap))
+    return np.where(within < 1, within**3 / 2, 1), np.where(within < 1, 2 - 1.5 * within, 0)
 
 
 class _Residuals(Criterion):
@@ -132,12 +147,12 @@ class LeaveOneOut(_Residuals):
     """The log of the mean squared residual, with each row or its cluster's fold left out.
 
     Where the data thin out, one extrapolation can outweigh all other rows, so the errors of sparse
-    rows are capped. Which rows are sparse does not depend on the window.
+    rows are capped, singly and together. Which rows are sparse does not depend on the window.
     """
 
     sparse_cap = 25.0
     """A sparse row's squared error counts in full up to this many times the other rows' mean.
-    Larger ones approach twice that, so that a slight gain in the bulk cannot buy a wild tail."""
+    Larger ones still count more, so that a slight gain in the bulk cannot buy a wild tail."""
 
     def __init__(self, design: Design, targets: Targets, smoothing: Smoothing, size: int) -> None:
         super().__init__(design, targets, smoothing, size)
@@ -147,7 +162,9 @@ class LeaveOneOut(_Residuals):
         self._sparse_weights = (
             np.ones(len(self._sparse)) if weights is None else weights[self._sparse]
         )
-        self._dense_total = max(self._total - self._sparse_weights.sum(), 1e-9 * self._total)
+        sparse_total = float(self._sparse_weights.sum())
+        self._dense_total = max(self._total - sparse_total, 1e-9 * self._total)
+        self._say = max(_SPARSE_SAY, _ORDINARY * sparse_total / self._dense_total)
 
     @property
     def lowest(self) -> float:
@@ -173,16 +190,19 @@ class LeaveOneOut(_Residuals):
         errors = self._with_tail(dense, tail)
         if self._tightened(errors):
             return self.with_slopes(window)
-        cap = self._cap(dense)
-        within = np.sqrt(cap / np.maximum(tail**2, cap))
-        # A capped row moves mostly with the dense rows' error; the others move with their own.
-        by_cap = np.where(within < 1, 2 - 1.5 * within, 0)
-        weighted *= 1 + self.sparse_cap * (self._sparse_weights @ by_cap) / self._dense_total
+        cap, total_cap = self._caps(dense)
+        by_own, by_cap = _capped_slopes(tail**2, cap)
+        by_total, by_total_cap = _capped_slopes(
+            self._sparse_weights @ _capped(tail**2, cap), total_cap
+        )
+        # What is capped moves mostly with the dense rows' error; the rest moves with its own.
+        through_caps = self.sparse_cap * (self._sparse_weights @ by_cap) / self._dense_total
+        weighted *= 1 + by_total * through_caps + by_total_cap * self._say
         change = -2 * np.einsum("ic,ijc->j", weighted, fit.sensitivity)
-        by_own = np.where(within < 1, within**3 / 2, 1)
         own = -2 * (tail * by_own)[:, None] * fit.sensitivity[self._sparse]
         steepest = math.inf if self._design.thorough else _STEEPEST * cap
-        change += np.einsum("i,ijc->j", self._sparse_weights, np.clip(own, -steepest, steepest))
+        own = np.clip(own, -steepest, steepest) * by_total
+        change += np.einsum("i,ijc->j", self._sparse_weights, own)
         error = errors.mean() + self._rounding
         return math.log(error), change / (self._total * len(errors) * error)
 
@@ -195,14 +215,14 @@ class LeaveOneOut(_Residuals):
         return self._with_tail(np.einsum("ic,ic->c", self._weighted(dense), dense), tail)
 
     def _with_tail(self, dense: Floats, tail: Floats) -> Floats:
-        squares, cap = tail**2, self._cap(dense)
-        counted: Floats = np.minimum(squares, cap)
-        counted += cap * (1 - np.sqrt(cap / np.maximum(squares, cap)))
-        errors: Floats = (dense + self._sparse_weights @ counted) / self._total
-        return errors
+        cap, total_cap = self._caps(dense)
+        sparse = _capped(self._sparse_weights @ _capped(tail**2, cap), total_cap)
+        return (dense + sparse) / self._total
 
-    def _cap(self, dense: Floats) -> Floats:
-        return self.sparse_cap * np.maximum(dense / self._dense_total, self._rounding / 100)
+    def _caps(self, dense: Floats) -> tuple[Floats, Floats]:
+        """For one sparse row, and for all together."""
+        mean = np.maximum(dense / self._dense_total, self._rounding / 100)
+        return self.sparse_cap * mean, self._say * self._dense_total * mean
 
 
 class Akaike(_Residuals):

@@ -114,14 +114,18 @@ class Space:
         scale = (self.design.scale * self.design.ratio)[: self.n_h]
         h = self.bandwidths(point)[0][: self.n_h]
         near = np.minimum(h, scale * 2)
-        others = [np.zeros(self.size), self.point(near / 4, _LEAST_LEVEL_WEIGHT)]
-        if self.design.thorough:
-            others += [self.point(near / 12, 0.3), self.point(near * 2, 0.05)]
-        for j in range(self.size):
-            # A narrow window already sees its column, and is costly to narrow further.
-            if not self.design.thorough and j < self.n_h and h[j] < scale[j] / 4:
-                continue
-            for other in others:
+        others = [
+            np.zeros(self.size),
+            self.point(near / 4, _LEAST_LEVEL_WEIGHT),
+            self.point(near / 12, 0.3),
+            self.point(near * 2, 0.05),
+        ]
+        # A narrow window already sees its column, and is costly to narrow further. A wide one may
+        # have missed fine structure.
+        counts = np.full(self.size, 2)
+        counts[: self.n_h] = np.select([h < scale / 4, h > near], [0, 3], 2)
+        for j, count in enumerate(counts):
+            for other in others if self.design.thorough else others[:count]:
                 yield j, float(other[j])
 
 
