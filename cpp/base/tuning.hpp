@@ -19,8 +19,10 @@ inline constexpr size_t kExpectedQueries = 2000;
 inline constexpr double kSurcharge = 1.3;
 /// Below this many pairs, weighing the engines would take longer than any of them.
 inline constexpr double kTinyPairs = 3e4;
-/// Below this many points, a tree over all of them costs no more than picking some out.
+/// Below this many points, a first call neither plans for later ones nor avoids a tree over all.
 inline constexpr size_t kSmallTree = 20'000;
+/// Below this many, that tree costs no more than picking some out (rows: heavy-tailed/small-1d).
+inline constexpr size_t kTinyTree = 2000;
 /// Stray queries get a tree of just their neighbours if there are this many points for each; the
 /// second, where the whole tree is built and lacks only its values.
 inline constexpr size_t kPointsPerStray = 8;
@@ -69,6 +71,9 @@ inline constexpr double kSlightlyDearer = 1.2;
 /// The same for other sums (rows: wide/gauss-2d).
 inline constexpr double kFreelyFiner = 25;
 inline constexpr double kHardlyDearer = 1.01;
+/// With this share of the pairs in reach, they too may cost kSlightlyDearer, as a miss would cost
+/// far more (rows: heavy-tailed/wide-2d).
+inline constexpr double kWideShare = 0.5;
 /// Lattices of up to this many doubles stay in cache, so their rows need no ordering.
 inline constexpr size_t kCachedSize = 300'000;
 /// Lattices of up to this many points are built side by side (rows: heavy-tailed/linear-2d).

@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "bindings/bindings.hpp"
-#include "sum/cost.hpp"
+#include "engines/reach.hpp"
 
 namespace kernfit::bindings {
 namespace {

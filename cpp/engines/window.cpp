@@ -60,12 +60,31 @@ double Window::distance_squared(const Member& point) const {
   return points_.distance_squared(along) / stretch_squared(point.position);
 }
 
+/// A bit for each point of a leaf that may be within a squared distance.
+std::uint64_t Window::within(const simd::Run& run, double reach_squared) const {
+  // Most are ruled out by one axis alone, in a loop that has no branch.
+  std::array<double, Tree::kLeaf> farthest{};
+  for (size_t axis = 0; axis < dims_; ++axis) {
+    const double* x = run.coordinates + axis * run.stride;
+    const double centre = centre_[axis];
+    const double inverse = sources_.inverse[axis];
+    for (size_t i = 0; i < run.count; ++i)
+      farthest[i] = std::max(farthest[i], square((x[i] - centre) * inverse));
+  }
+  std::uint64_t bits = 0;
+  for (size_t i = 0; i < run.count; ++i) {
+    const bool is_far = farthest[i] > 1.001 * reach_squared * stretch_squared(run.position + i);
+    bits |= static_cast<std::uint64_t>(!is_far) << i;
+  }
+  return bits;
+}
+
 void Window::find_nearest(Node node) {
   if (!points_.has_mass(node)) return;
   if (node.is_leaf()) {
     const simd::Run run = points_.points(node);
-    for (size_t i = 0; i < run.count; ++i) {
-      const Member point = member(run, i);
+    for (auto bits = within(run, nearest_squared_); bits != 0; bits &= bits - 1) {
+      const Member point = member(run, static_cast<size_t>(std::countr_zero(bits)));
       if (point.level_weight > 0 && point.position != own_)
         nearest_squared_ = std::min(nearest_squared_, distance_squared(point));
     }
@@ -163,27 +182,13 @@ bool Window::reach_for(double tolerance, bool stops_at_news) {
   return size_ > size_before;
 }
 
-/// A bit for each point of a leaf that a compact window may hold; for other kernels, for all.
-std::uint64_t Window::in_window(const simd::Run& run) const {
-  std::uint64_t bits = (std::uint64_t{1} << run.count) - 1;
-  if (!is_compact(sources_.kernel)) return bits;
-  // Most are ruled out by one axis alone, in a loop that has no branch.
-  std::array<double, Tree::kLeaf> farthest{};
-  for (size_t axis = 0; axis < dims_; ++axis) {
-    const double* x = run.coordinates + axis * run.stride;
-    const double centre = centre_[axis];
-    const double inverse = sources_.inverse[axis];
-    for (size_t i = 0; i < run.count; ++i)
-      farthest[i] = std::max(farthest[i], square((x[i] - centre) * inverse));
-  }
-  for (size_t i = 0; i < run.count; ++i)
-    bits ^= static_cast<std::uint64_t>(farthest[i] > 1.001 * stretch_squared(run.position + i))
-            << i;
-  return bits;
-}
-
 void Window::gather(double reach_squared) {
   const Tree& tree = points_.tree();
+  const Kernel& kernel = sources_.kernel;
+  const double weightless_beyond =
+      is_compact(kernel)
+          ? 1
+          : distance_squared_at(kernel, depth_at(kernel, nearest_squared_) + kUnderflowDepth);
   frontier_.extend(
       reach_squared, [&](Node node) { return points_.has_mass(node); },
       [&](Node node) {
@@ -192,11 +197,10 @@ void Window::gather(double reach_squared) {
             merges_ties_ && !holds_own && points_.is_tied(node) && points_.proxy_count(node) > 0;
         if (!merges && !node.is_leaf()) return false;
         const simd::Run run = merges ? points_.proxies(node) : points_.points(node);
-        for (auto bits = in_window(run); bits != 0; bits &= bits - 1) {
+        for (auto bits = within(run, weightless_beyond); bits != 0; bits &= bits - 1) {
           const Member point = member(run, static_cast<size_t>(std::countr_zero(bits)));
           if (point.level_weight == 0 || (holds_own && point.position == own_)) continue;
-          if (!is_compact(sources_.kernel) || distance_squared(point) <= kMargin)
-            members_.push_back(point);
+          if (!is_compact(kernel) || distance_squared(point) <= kMargin) members_.push_back(point);
         }
         return true;
       });

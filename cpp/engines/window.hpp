@@ -60,7 +60,7 @@ class Window {
   [[nodiscard]] double distance_squared(const Member& point) const;
   void write_depths(size_t anchor, double* depths) const;
   void find_nearest(Node node);
-  [[nodiscard]] std::uint64_t in_window(const simd::Run& run) const;
+  [[nodiscard]] std::uint64_t within(const simd::Run& run, double reach_squared) const;
   void gather(double reach_squared);
   void tabulate();
   void weigh_shifted(double* weights);

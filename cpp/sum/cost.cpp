@@ -7,40 +7,17 @@
 
 namespace kernfit {
 
-double share_in_reach(const Sources& sources, const Queries& queries, double rtol,
-                      std::span<const Row> ids) {
-  const Kernel& kernel = sources.kernel;
-  const size_t dims = sources.dims();
-  const double reach_squared =
-      is_compact(kernel) ? 1 : distance_squared_at(kernel, std::log(1 / rtol) + 3);
-  // Enough pairs to tell a few neighbours per point from a few dozen.
-  const size_t side =
-      std::clamp<size_t>(static_cast<size_t>(std::sqrt(real(sources.size())) / 2), 16, 400);
-  const size_t n_points = std::min(side, sources.size());
-  const size_t count = ids.empty() ? queries.size : ids.size();
-  const size_t n_queries = std::min(side, count);
-  std::vector<double> points(n_points * dims);
-  for (size_t k = 0; k < n_points; ++k) {
-    const double* row = sources.index->row(sampled_row(k, n_points, sources.size()));
-    for (size_t axis = 0; axis < dims; ++axis) points[axis * n_points + k] = row[axis];
-  }
-  std::vector<double> distances(n_points);
-  Buffer<double> space;
-  double hits = 0;
-  for (size_t k = 0; k < n_queries; ++k) {
-    // Taken from the other end, so that queries which are the points do not meet themselves.
-    const size_t place = count - 1 - sampled_row(k, n_queries, count);
-    const double* query = queries.rows(ids.empty() ? nullptr : &ids[place], place, 1, space);
-    std::ranges::fill(distances, 0);
-    for (size_t axis = 0; axis < dims; ++axis) {
-      const double centre = query[axis];
-      const double inverse = sources.inverse[axis];
-      for (size_t i = 0; i < n_points; ++i)
-        distances[i] += square((points[axis * n_points + i] - centre) * inverse);
-    }
-    hits += sum_of(n_points, [&](size_t i) { return distances[i] <= reach_squared ? 1.0 : 0.0; });
-  }
-  return hits / real(n_points * std::max<size_t>(n_queries, 1));
+namespace {
+
+double proxies_per_node(const Sources& sources, const Request& request) {
+  const size_t per_axis = WeightedTree::proxies_per_axis(sources, request.terms.order());
+  return sources.dims() > 3 ? 0 : std::pow(real(per_axis), real(sources.dims()));
+}
+
+}  // namespace
+
+double proxies_cost(const Sources& sources, const Request& request) {
+  return proxies_per_node(sources, request) * real(sources.columns()) * 0.3;
 }
 
 double tree_build_cost(size_t size, size_t dims) { return real(size) * (6 + 12 * real(dims)); }
@@ -63,15 +40,14 @@ double tree_cost(const Sources& sources, const Request& request, size_t count, b
   const double window_side = std::pow(share * size, 1 / dims);
   double met =
       std::min(std::pow(window_side + std::min(block_side, window_side) + leaf_side, dims), size);
-  const double proxies =
-      std::pow(real(WeightedTree::proxies_per_axis(sources, request.terms.order())), dims);
+  const double proxies = proxies_per_node(sources, request);
   double making_proxies = 0;
-  if (proxies > 0 && dims <= 3) {
+  if (proxies > 0) {
     const double at_edge =
         has_edge ? met - std::pow(std::max(window_side - 2 * block_side, 0.0), dims) : 0;
     const double with_proxies = at_edge + proxies * std::pow(has_edge ? 20 : 70, dims);
     if (with_proxies < met)
-      making_proxies = std::min(size, met * real(count)) * proxies * real(sources.columns()) * 0.3;
+      making_proxies = std::min(size, met * real(count)) * proxies_cost(sources, request);
     met = std::min(met, with_proxies);
   }
   const bool is_quick = sources.kernel.inner == 2 && sources.kernel.metric == Metric::euclidean;

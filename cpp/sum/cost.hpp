@@ -7,13 +7,10 @@
 
 namespace kernfit {
 
-/// The share of pairs within the kernel's reach, from a sample of the points and of the queries.
-/// `ids` picks some of the queries; empty means all.
-double share_in_reach(const Sources& sources, const Queries& queries, double rtol,
-                      std::span<const Row> ids = {});
-
 double tree_build_cost(size_t size, size_t dims);
 double tree_load_cost(const Sources& sources);
+/// For each point that proxies stand in for.
+double proxies_cost(const Sources& sources, const Request& request);
 
 /// For all `count` queries, their own tree included unless `is_sorted`.
 double tree_cost(const Sources& sources, const Request& request, size_t count, bool is_sorted,

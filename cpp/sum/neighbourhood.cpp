@@ -9,7 +9,8 @@
 namespace kernfit {
 namespace {
 
-constexpr size_t kSample = 1024;
+constexpr size_t kLeastSample = 128;
+constexpr size_t kMostSample = 1024;
 constexpr size_t kGrain = size_t{1} << 16U;
 
 }  // namespace
@@ -23,8 +24,10 @@ Neighbourhood::Neighbourhood(const Sources& sources, size_t order, const Queries
                  ? 1.001
                  : std::sqrt(distance_squared_at(sources.kernel, scope.depth))) {
   // Many queries are mostly in the tails, which they then may as well have whole.
-  find_core(std::max(scope.tail, real(ids.size()) / real(2 * dims_ * sources.size())));
+  const double tail = real(ids.size()) / real(2 * dims_ * sources.size());
+  find_core(std::max(scope.tail, tail), dims_ == 1 && tail < scope.tail / 10);
   mark(queries, ids);
+  if (seems_mostly_marked()) return;
   const std::vector<Row> rows = marked_rows(team);
   if (rows.empty() || 2 * rows.size() > sources.size()) return;
   points_ = std::make_unique<WeightedTree>(
@@ -45,25 +48,28 @@ Neighbourhood::Neighbourhood(const Sources& sources, size_t order, const Queries
   };
 }
 
-void Neighbourhood::find_core(double tail) {
-  std::vector<double> sample(std::min(sources_.size(), kSample));
+void Neighbourhood::find_core(double tail, bool takes_light_tails) {
+  const size_t size = sources_.size();
+  std::vector<double> sample(std::min(size, std::clamp(size / 64, kLeastSample, kMostSample)));
   const auto outer = static_cast<size_t>(tail * real(sample.size()));
   for (size_t axis = 0; axis < dims_; ++axis) {
     for (size_t k = 0; k < sample.size(); ++k)
-      sample[k] = sources_.index->row(sampled_row(k, sample.size(), sources_.size()))[axis];
+      sample[k] = sources_.index->row(sampled_row(k, sample.size(), size))[axis];
     const auto quantile = [&](size_t rank) {
       std::ranges::nth_element(sample, sample.begin() + static_cast<std::ptrdiff_t>(rank));
       return sample[rank];
     };
     low_[axis] = quantile(outer);
     high_[axis] = quantile(sample.size() - 1 - outer);
-    if (dims_ == 1) {
+    if (takes_light_tails) {
       // Light tails may as well be in the core. In heavy ones, neighbours lie beyond the reach.
       const double margin = high_[axis] / 2 - low_[axis] / 2;
       low_[axis] = std::max(low_[axis] - margin, quantile(0));
       high_[axis] = std::min(high_[axis] + margin, quantile(sample.size() - 1));
     }
-    side_[axis] = std::array<size_t, kMaxDims>{4096, 192, 48}.at(dims_ - 1);
+    side_[axis] = std::clamp<size_t>(
+        static_cast<size_t>(std::pow(real(size), 1 / real(dims_))) / (dims_ == 1 ? 16 : 1), 8,
+        std::array<size_t, kMaxDims>{4096, 192, 48}.at(dims_ - 1));
     scale_[axis] = std::min(real(side_[axis] - 3) / (high_[axis] - low_[axis]), 1e300);
     // Outside this, a point is surely in an outermost cell.
     high_[axis] += 2 / scale_[axis];
@@ -163,6 +169,21 @@ Neighbourhood::Cells Neighbourhood::clear_cells() const {
   return clear;
 }
 
+bool Neighbourhood::is_marked(size_t row) const {
+  const double* x = sources_.index->row(row);
+  size_t cell = 0;
+  for (size_t axis = 0; axis < dims_; ++axis) cell = cell * side_[axis] + cell_of(axis, x[axis]);
+  return is_marked_[cell] != 0;
+}
+
+bool Neighbourhood::seems_mostly_marked() const {
+  const size_t count = std::min(sources_.size(), kLeastSample);
+  const auto one = [&](size_t k) {
+    return is_marked(sampled_row(k, count, sources_.size())) ? 1.0 : 0.0;
+  };
+  return sum_of(count, one) > 0.6 * real(count);
+}
+
 std::vector<Row> Neighbourhood::marked_rows(Team& team) const {
   // Marks are mostly in the tails, so a quick test of a box without any rules out most rows.
   const Cells clear = clear_cells();
@@ -179,12 +200,8 @@ std::vector<Row> Neighbourhood::marked_rows(Team& team) const {
   const auto keep_marked = [&](std::span<Row> rows) {
     size_t kept = 0;
     for (const Row row : rows) {
-      const double* x = sources_.index->row(row);
-      size_t cell = 0;
-      for (size_t axis = 0; axis < dims_; ++axis)
-        cell = cell * side_[axis] + cell_of(axis, x[axis]);
       rows[kept] = row;
-      kept += is_marked_[cell] != 0 ? 1 : 0;
+      kept += is_marked(row) ? 1 : 0;
     }
     return kept;
   };

@@ -40,7 +40,7 @@ class Neighbourhood {
     Cell begin{}, end{1, 1, 1};
   };
 
-  void find_core(double tail);
+  void find_core(double tail, bool takes_light_tails);
   [[nodiscard]] std::int32_t cell_of(size_t axis, double x) const;
   [[nodiscard]] size_t place(const Cell& cell) const {
     return (cell[0] * side_[1] + cell[1]) * side_[2] + cell[2];
@@ -52,6 +52,8 @@ class Neighbourhood {
   [[nodiscard]] bool has_cell(const Cells& cells, bool is_marked) const;
   /// A box of cells without a mark. It ends before it begins if the median is marked.
   [[nodiscard]] Cells clear_cells() const;
+  [[nodiscard]] bool is_marked(size_t row) const;
+  [[nodiscard]] bool seems_mostly_marked() const;
   [[nodiscard]] std::vector<Row> marked_rows(Team& team) const;
   /// Per column, the absolute values of the other rows added up. `rows` is sorted.
   [[nodiscard]] std::vector<double> mass_without(std::span<const Row> rows, Team& team) const;

@@ -5,6 +5,7 @@
 
 #include "base/tuning.hpp"
 #include "engines/grid.hpp"
+#include "engines/reach.hpp"
 #include "engines/sweep.hpp"
 #include "engines/tree_engine.hpp"
 #include "sum/cost.hpp"
@@ -215,7 +216,10 @@ void Plan::mend_values(const gauss::Transform& transform, const Queries& queries
 double Plan::search_cost(const Queries& queries, std::span<const Row> ids, bool invests) const {
   const double share = share_in_reach(sources_, queries, request_.rtol, ids);
   const double setup = invests ? 0 : setup_cost() * std::min(share * real(ids.size()), 1.0);
-  return setup + tree_cost(sources_, request_, ids.size(), false, share);
+  // Queries miss beside a dense core, which a wide window meets by proxies.
+  const double proxies = share > tuning::kWideShare / 10 ? proxies_cost(sources_, request_) : 0;
+  return setup + proxies * real(sources_.size()) +
+         tree_cost(sources_, request_, ids.size(), false, share);
 }
 
 /// Ill-conditioned fits, as in tight clusters or at the data's edge, miss where pairs are many.
@@ -260,7 +264,7 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
     }
   };
   const size_t size = sources_.size();
-  if (!ids.empty() && size > tuning::kSmallTree && sources_.dims() <= 3 &&
+  if (!ids.empty() && size > tuning::kTinyTree && sources_.dims() <= 3 &&
       sources_.is_stationary() && queries.stretch_squared.empty() && points_.peek() == nullptr &&
       ids.size() < size / (sources_.index->has_tree(sources_.bandwidth)
                                ? tuning::kPointsPerStrayWithTree
@@ -281,7 +285,12 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
     if (is_new ? near.points() != nullptr : near.serves(queries, ids)) {
       search(*near.points(), near.omitted());
       for (size_t k = 1; is_new && !ids.empty() && k < Neighbourhood::kScopes.size(); ++k) {
-        const auto wider = pick(Neighbourhood::kScopes.at(k));
+        Neighbourhood::Scope scope = Neighbourhood::kScopes.at(k);
+        auto wider = pick(scope);
+        // A reach that takes in the core is seldom all needed.
+        while (wider->points() == nullptr &&
+               (scope.depth /= 2) > Neighbourhood::kScopes.at(k - 1).depth)
+          wider = pick(scope);
         if (wider->points() == nullptr) break;
         search(*wider->points(), wider->omitted());
       }

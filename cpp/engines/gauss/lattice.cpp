@@ -95,21 +95,24 @@ Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
   const double cost_each =
       dims_ == 1 ? 3 * real(columns_)
                  : 0.15 * real(columns_) * std::pow(real(design_.shape().width), real(dims_));
-  // Each item fills a lattice of its own, which has to be worth adding up afterwards.
+  // Each of several items fills a lattice of its own, which has to be worth adding up afterwards.
   const size_t count = candidates.rows.empty() ? points.size : candidates.rows.size();
   const double repaid = real(count) * cost_each / real(nodes_.size() + 2048);
   const size_t n_items =
       repaid > 4 ? 2 * static_cast<size_t>(std::clamp(repaid / 20, 1.0, 8.0)) : 1;
   const size_t grain = round_up(ceil_div(count, n_items), kStage);
   const size_t batch = dims_ == 1 ? tuning::kLineBatch / std::min<size_t>(columns_, 2) : kStage;
-  const Tiling tiling(box_, points, candidates.rows,
-                      dims_ > 1 && nodes_.size() > tuning::kCachedSize, grain, seen.outside, team);
+  const bool by_tiles = dims_ > 1 && nodes_.size() > tuning::kCachedSize;
+  const Tiling tiling(box_, points, candidates.rows, by_tiles, grain, seen.outside, team);
+  const bool is_direct = !by_tiles && tiling.items().size() == 1;
 
   std::atomic<bool> has_signs = false;
   team.run(tiling.items().size(), real(count) * cost_each, [&](Items& items) {
     Team alone = team.alone();
     // Woven columns share cache lines, and fewer of their stores straddle two.
-    Volume own_nodes = node_volume(tiling.extent(), dims_ >= 2 && columns_ % 2 == 0 ? 2 : 1, alone);
+    const size_t woven = dims_ >= 2 && columns_ % 2 == 0 ? 2 : 1;
+    Volume part = is_direct ? Volume() : node_volume(tiling.extent(), woven, alone);
+    const Volume& own_nodes = is_direct ? nodes_ : part;
     Volume own_mass = bound_.coarse_volume(tiling.extent(), alone);
     Locator locator(points);
     Buffer<double> values(columns_ * kStage);
@@ -145,7 +148,7 @@ Bound::Seen Lattice::spread(const Candidates& candidates, Team& team) {
         }
       }
       const auto absorb = [&] {
-        nodes_.absorb(own_nodes, item.corner);
+        if (!is_direct) nodes_.absorb(part, item.corner);
         seen.mass.absorb(
             own_mass, {item.corner[0] >> shift, item.corner[1] >> shift, item.corner[2] >> shift});
         // Ordering by tile has set all such rows aside already.

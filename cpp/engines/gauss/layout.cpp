@@ -7,8 +7,12 @@
 namespace kernfit::gauss {
 namespace {
 
-constexpr size_t kLeastSample = 256;
+constexpr size_t kLeastSample = 512;
 constexpr size_t kMostSample = 4096;
+/// Fewer points of the sample are more likely part of a tail than a cluster.
+constexpr size_t kLeastCluster = 4;
+/// In standard deviations. A query that a nearer cut leaves out would have to search the core.
+constexpr double kClearOfCore = 16;
 constexpr size_t kMaxRegions = 64;
 constexpr size_t kMaxDepth = 60;
 
@@ -56,6 +60,7 @@ class Planner {
       memory_per_node_ = columns * (dims_ == 2 ? 1.75 : 1.375);
     }
     per_pair_ = 0.9 + 0.12 * rows;
+    per_stray_ = 70 + 100 * rows + 300 * real(dims_ - 1);
     // Peak memory may be four times the inputs and outputs, plus 200 MB.
     most_memory_ = 2.2e7 + 2.5 * size_ * (real(dims_) + columns);
     for (size_t axis = 0; axis < dims_; ++axis) {
@@ -77,7 +82,7 @@ class Planner {
     if (fits && whole.lattices < 0.5 * (whole.spreading + whole.queries) + 3e5) return whole;
 
     // A small share of what the work itself costs.
-    const auto affordable = static_cast<size_t>((size_ + n_queries_) / (32 * real(dims_)));
+    const auto affordable = static_cast<size_t>((size_ + n_queries_) / (dims_ == 2 ? 64 : 128));
     std::vector<Point> sample(
         std::min(sources_.size(), std::clamp(affordable, kLeastSample, kMostSample)));
     for (size_t k = 0; k < sample.size(); ++k) {
@@ -132,6 +137,11 @@ class Planner {
       std::tie(box.low[axis], box.high[axis]) =
           range_of(points.size(), [=](size_t i) { return points[i][axis]; });
     const double share = real(points.size()) * share_each_;
+    const Choice lattice = with_lattice(box, limits, share);
+    const bool is_possible = lattice.memory <= most_memory_ && points.size() >= kLeastCluster;
+    // Cuts could save only the nodes.
+    if (is_possible && lattice.lattices < 0.05 * total(lattice)) return lattice;
+
     const auto width = [&](size_t axis) {
       return (box.high[axis] - box.low[axis]) / deviation(sources_, axis);
     };
@@ -145,11 +155,14 @@ class Planner {
     const double pairs = n_queries_ * share * (points.size() > 1 ? in_reach : 1);
     // Without a lattice, the points that the queries reach go into a tree.
     Choice choice{.spreading = std::min(size_ * share, pairs) * 20 * real(dims_),
-                  .queries = n_queries_ * share * 150 + pairs * per_pair_};
+                  .queries = n_queries_ * share * per_stray_ + pairs * per_pair_};
     // Halfway from the median to the farther end, which peels off tails and leaves the core whole.
     const double median = rough_median(points, widest);
     const bool peels_top = box.high[widest] - median >= median - box.low[widest];
-    const double middle = median / 2 + (peels_top ? box.high[widest] : box.low[widest]) / 2;
+    const double halfway = median / 2 + (peels_top ? box.high[widest] : box.low[widest]) / 2;
+    const double clear = (dims_ == 3 ? 0 : kClearOfCore) * deviation(sources_, widest);
+    const double middle =
+        peels_top ? std::max(halfway, median + clear) : std::min(halfway, median - clear);
     const auto upper =
         std::ranges::partition(points, [&](const Point& point) { return point[widest] < middle; });
     if (width(widest) > 13 && points.size() > 8 && !upper.empty() && upper.size() < points.size() &&
@@ -165,15 +178,14 @@ class Planner {
       choice.queries += other.queries;
       choice.memory += other.memory;
     }
-    Choice lattice = with_lattice(box, limits, share);
-    return lattice.memory <= most_memory_ && total(lattice) < total(choice) ? lattice : choice;
+    return is_possible && total(lattice) < total(choice) ? lattice : choice;
   }
 
   const Sources& sources_;
   const Design::Shape& shape_;
   size_t dims_;
   double size_, n_queries_;
-  double per_node_, per_point_, per_query_, per_pair_, memory_per_node_, most_memory_;
+  double per_node_, per_point_, per_query_, per_pair_, per_stray_, memory_per_node_, most_memory_;
   double share_each_ = 1, lattice_price_ = 1;
   Region data_;
   std::array<bool, simd::kMaxLatticeDims> is_narrow_{};

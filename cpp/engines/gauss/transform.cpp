@@ -5,6 +5,7 @@
 
 #include "base/tuning.hpp"
 #include "engines/gauss/regions.hpp"
+#include "engines/reach.hpp"
 
 namespace kernfit::gauss {
 namespace {
@@ -44,13 +45,17 @@ Layout Transform::layout(const Sources& sources, const Request& request, size_t 
   // Where the nodes are a small part of the work, closer ones spare misses. Fits magnify errors and
   // miss often; under a wide window, one miss at the data's edge needs a tree over all points.
   const bool is_fit = request.checked_order() >= 2;
-  if (!is_fit && layout.regions.size() != 1) return layout;
+  const bool is_wide =
+      !is_fit && sources.dims() > 1 &&
+      share_in_reach(sources, sources.as_queries(), request.rtol) > tuning::kWideShare;
+  if (!is_fit && !is_wide && layout.regions.size() != 1) return layout;
   const Design& finer = design_for(
       sources, request, request.rtol / (is_fit ? tuning::kSlightlyFiner : tuning::kFreelyFiner));
   if (&finer == layout.design) return layout;
   Layout other = lay_out(sources, terms, finer, n_queries);
   const bool is_cheap =
-      cost(other) < (is_fit ? tuning::kSlightlyDearer : tuning::kHardlyDearer) * cost(layout);
+      cost(other) <
+      (is_fit || is_wide ? tuning::kSlightlyDearer : tuning::kHardlyDearer) * cost(layout);
   return is_cheap && other.fits_at_once() && !other.regions.empty() ? other : layout;
 }
 
