@@ -25,7 +25,7 @@ inline constexpr size_t kSmallTree = 20'000;
 inline constexpr size_t kTinyTree = 2000;
 /// Stray queries get a tree of just their neighbours if there are this many points for each; the
 /// second, where the whole tree is built and lacks only its values.
-inline constexpr size_t kPointsPerStray = 8;
+inline constexpr size_t kPointsPerStray = 4;
 inline constexpr size_t kPointsPerStrayWithTree = 64;
 /// Up to this many queries, asked once, index only the points near them.
 inline constexpr size_t kFewQueries = 100;

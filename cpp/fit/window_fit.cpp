@@ -196,9 +196,10 @@ bool WindowFit::at_query(size_t target, std::vector<double>& out) {
 }
 
 /// A bound on the fit's change per share of weight that the next points out would bring.
-double WindowFit::amplification() const {
-  std::vector<double> bounds(basis_.size());
-  std::vector<double> reach(dims_);
+double WindowFit::amplification() {
+  bounds_.resize(basis_.size() + dims_);
+  const std::span bounds = std::span(bounds_).first(basis_.size());
+  const std::span reach = std::span(bounds_).last(dims_);
   for (size_t axis = 0; axis < dims_; ++axis) reach[axis] = window_->diameter() * scales_[axis];
   basis_.evaluate(reach.data(), bounds.size(), bounds.data());
   for (size_t k = 0; k < bounds.size(); ++k) {

@@ -42,7 +42,7 @@ class WindowFit {
   double uncancelled_share();
   /// Writes the orthonormal polynomials' values (target 0) or slopes at the query.
   bool at_query(size_t target, std::vector<double>& out);
-  [[nodiscard]] double amplification() const;
+  [[nodiscard]] double amplification();
   const double* weigh(const std::vector<double>& at, double factor);
   /// The fit's change, before a ridge shrinks it, as each weight changes by u^power along an axis.
   double response(size_t axis, int power);
@@ -56,7 +56,7 @@ class WindowFit {
   double mass_ = 0, log_mass_ = 0, shrink_ = 1, mean_ = 0, y_unit_ = 1;
   Orthogonal orthogonal_;
   std::vector<double> weights_, z_, scales_, query_, matrix_, at_value_, at_other_, amounts_,
-      residuals_, smoother_, uncancelled_, split_terms_;
+      residuals_, smoother_, uncancelled_, split_terms_, bounds_;
 };
 
 }  // namespace kernfit

@@ -41,8 +41,11 @@ std::vector<Row> sum_directly(const WeightedTree& points, const Omitted& omitted
     Window window(points, omitted, queries, true);
     const auto redo = consumer.make_redo();
     for (size_t item = 0; items.next(item);) {
-      for (const Row id :
-           std::span(ids).subspan(item * grain, std::min(grain, ids.size() - item * grain))) {
+      const auto some =
+          std::span(ids).subspan(item * grain, std::min(grain, ids.size() - item * grain));
+      for (size_t k = 0; queries.points != nullptr && k < some.size(); ++k)
+        prefetch(queries.points + some[k] * queries.dims, queries.dims);
+      for (const Row id : some) {
         redo(window, id);
         if (!window.is_complete()) incomplete.add({id});
         if (window.size() > 10'000) team.check();
