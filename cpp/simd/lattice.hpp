@@ -57,16 +57,20 @@ void with_shape(size_t width, size_t dims, Body body) {
 /// cache.
 constexpr size_t kGroup = 32;
 
-/// For Woven columns at once. `values` has rows of kStage.
+/// A window times a point's values in Woven columns, node by node. `values` has rows of kStage.
+template <size_t Width, size_t Woven>
+KERNFIT_INLINE void weave(const double* window, const double* values, double* out) {
+  for (size_t k = 0; k < Width; ++k) {
+    for (size_t c = 0; c < Woven; ++c) out[k * Woven + c] = window[k] * values[c * kStage];
+  }
+}
+
 template <size_t Width, size_t Woven, size_t Dims>
 KERNFIT_INLINE void spread_point(const double (&window)[Dims][kMaxWindowWidth],
                                  const double* values, double* start, const Nodes& nodes) {
   using Row = Window<Woven * Width>;
   alignas(64) double woven[Row::kSize]{};
-  for (size_t k = 0; k < Width; ++k) {
-    for (size_t c = 0; c < Woven; ++c)
-      woven[k * Woven + c] = window[Dims - 1][k] * values[c * kStage];
-  }
+  weave<Width, Woven>(window[Dims - 1], values, woven);
   const Row last = Row::load(woven);
   for (size_t plane = 0; plane < (Dims == 3 ? Width : 1); ++plane) {
     const Row scaled = Dims == 3 ? last * window[0][plane] : last;
@@ -75,6 +79,57 @@ KERNFIT_INLINE void spread_point(const double (&window)[Dims][kMaxWindowWidth],
       fma(scaled, window[Dims - 2][k], Row::load(row)).store(row);
       row += nodes.strides[Dims - 2];
     });
+  }
+}
+
+/// Points that share their other cells, and are within these cells along the last axis, are mates.
+constexpr size_t kSlip = 4;
+
+/// How many points from i on, and before `end`, are its mates.
+KERNFIT_INLINE size_t count_mates(const Located& located, size_t i, size_t end) {
+  const auto& cells = located.cells;
+  size_t next = i + 1;
+  while (next < end && cells[0][next] == cells[0][i] && cells[1][next] == cells[1][i] &&
+         static_cast<size_t>(cells[2][next] ^ cells[2][i]) < kSlip)
+    ++next;
+  return next - i;
+}
+
+/// Stores limit one point at a time in three dimensions, so mates are added up in registers.
+/// `cells` are theirs along the last axis, and `start` is the first one's corner.
+template <size_t Width, size_t Woven>
+void spread_mates(const double (*window)[3][kMaxWindowWidth], const std::int32_t* cells,
+                  size_t count, const double* values, double* start, const Nodes& nodes) {
+  using Part = Window<Width + kSlip>;
+  constexpr size_t kParts = (Woven * (Width + kSlip) + Part::kSize - 1) / Part::kSize;
+  constexpr size_t kRows = kWidth / 2;
+  alignas(64) double last[kGroup][kParts * Part::kSize];
+  alignas(64) double across[kGroup][kMaxWindowWidth];
+  for (size_t i = 0; i < count; ++i) {
+    for (size_t part = 0; part < kParts; ++part) Part::all(0).store(last[i] + part * Part::kSize);
+    weave<Width, Woven>(window[i][2], values + i,
+                        last[i] + static_cast<size_t>(cells[i]) % kSlip * Woven);
+  }
+  start -= static_cast<size_t>(cells[0]) % kSlip * Woven;
+  const size_t stride = nodes.strides[1];
+  for (size_t plane = 0; plane < Width; ++plane) {
+    for (size_t i = 0; i < count; ++i)
+      (Window<Width>::load(window[i][1]) * window[i][0][plane]).store(across[i]);
+    for (size_t k = 0; k < Width; k += kRows) {
+      for (size_t at = 0; at < kParts * Part::kSize; at += Part::kSize) {
+        double* rows = start + plane * nodes.strides[0] + k * stride + at;
+        Part sums[kRows];
+        unrolled<kRows>([&](size_t r)
+                            KERNFIT_LAMBDA_INLINE { sums[r] = Part::load(rows + r * stride); });
+        for (size_t i = 0; i < count; ++i) {
+          const Part row = Part::load(last[i] + at);
+          unrolled<kRows>([&](size_t r) KERNFIT_LAMBDA_INLINE {
+            sums[r] = fma(row, across[i][k + r], sums[r]);
+          });
+        }
+        unrolled<kRows>([&](size_t r) KERNFIT_LAMBDA_INLINE { sums[r].store(rows + r * stride); });
+      }
+    }
   }
 }
 
@@ -87,10 +142,17 @@ void spread_points(const Windows& windows, const Located& located, const double*
     for (size_t i = 0; i < count; ++i)
       evaluate_windows<Width>(windows, 0, located, first + i, window[i]);
     for (size_t array = 0; array < nodes.columns / Woven; ++array) {
-      for (size_t i = 0; i < count; ++i) {
-        spread_point<Width, Woven>(
-            window[i], values + array * Woven * kStage + first + i,
-            corner<Dims>(nodes, located, first + i) + array * nodes.column_stride, nodes);
+      for (size_t i = 0, mates = 1; i < count; i += mates) {
+        const double* own = values + array * Woven * kStage + first + i;
+        double* start = corner<Dims>(nodes, located, first + i) + array * nodes.column_stride;
+        if constexpr (Dims == 3) {
+          mates = count_mates(located, first + i, first + count);
+          if (mates > 1) {
+            spread_mates<Width, Woven>(window + i, located.cells[2] + first + i, mates, own, start,
+                                       nodes);
+          }
+        }
+        if (mates == 1) spread_point<Width, Woven>(window[i], own, start, nodes);
       }
     }
   }
