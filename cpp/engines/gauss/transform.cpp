@@ -41,7 +41,7 @@ Layout Transform::layout(const Sources& sources, const Request& request, size_t 
     return one.build_cost + real(n_queries) * one.query_cost;
   };
   Layout layout = lay_out(sources, terms, design_for(sources, request, request.rtol), n_queries);
-  if (4 * n_queries < sources.size() || cost(layout) < 10 * tuning::kLayoutCost) return layout;
+  if (4 * n_queries < sources.size() || cost(layout) < tuning::kLayoutCost) return layout;
   // Where the nodes are a small part of the work, closer ones spare misses. Fits magnify errors and
   // miss often; under a wide window, one miss at the data's edge needs a tree over all points.
   const bool is_fit = request.checked_order() >= 2;
