@@ -230,6 +230,30 @@ def test_bits_do_not_depend_on_the_threads_that_share_lattices(shape):
             assert_array_equal(case.sums(threads).at(Own()), alone)
 
 
+@pytest.mark.parametrize("rtol", [1e-3, 1e-9, 1e-12])
+@pytest.mark.parametrize("columns", [1, 2, 3])
+def test_runs_of_neighbouring_points_are_spread_together(instruction_set, columns, rtol):
+    rng = np.random.default_rng(14)
+    lengths = rng.integers(1, 50, 300)
+    x = np.repeat(rng.uniform(0, 1, (len(lengths), 3)), lengths, axis=0)
+    x[:, 2] += rng.uniform(0, 0.5, len(x))
+    queries = Rows(rng.uniform(0, 1, (8, 3)))
+    case = Case(x, queries, rng.normal(size=(len(x), columns)), 0.5)
+    with forced("gauss_transform", instruction_set):
+        assert TrueSums(case).faults(rtol) == []
+        assert _core.last_engine() == "gauss_transform"
+
+
+@pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.parametrize("h", [0.05, 4.0])
+@pytest.mark.parametrize("degree", [0, 1])
+def test_the_farthest_rows_of_heavy_tails(d, h, degree):
+    x = np.random.default_rng(15).standard_cauchy((5000, d))
+    farthest = np.argsort(-np.abs(x).min(axis=1))[:300:10]
+    case = Case(x, Own(None, True), x[:, -1:] ** 2, h, checked=farthest)
+    assert TrueFit(case, degree=degree).faults() == []
+
+
 @pytest.mark.parametrize("d", [1, 2, 3])
 @pytest.mark.parametrize("distance", [14, 22, 27, 34])
 def test_a_huge_value_reaches_a_cluster_that_has_its_own_lattice(d, distance):

@@ -22,7 +22,7 @@ inline constexpr double kTinyPairs = 3e4;
 /// Below this many points, a first call neither plans for later ones nor avoids a tree over all.
 inline constexpr size_t kSmallTree = 20'000;
 /// Below this many, that tree costs no more than picking some out (rows: heavy-tailed/small-1d).
-inline constexpr size_t kTinyTree = 2000;
+inline constexpr size_t kTinyTree = 1500;
 /// Stray queries get a tree of just their neighbours if there are this many points for each; the
 /// second, where the whole tree is built and lacks only its values.
 inline constexpr size_t kPointsPerStray = 4;
