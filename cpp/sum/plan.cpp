@@ -218,11 +218,11 @@ void Plan::mend_values(const gauss::Transform& transform, const Queries& queries
 
 double Plan::search_cost(const Queries& queries, std::span<const Row> ids, bool invests) const {
   const double share = share_in_reach(sources_, queries, request_.rtol, ids);
-  const double setup = invests ? 0 : setup_cost() * std::min(share * real(ids.size()), 1.0);
+  double setup = setup_cost() * std::min(share * real(ids.size()), 1.0);
   // Queries miss beside a dense core, which a wide window meets by proxies.
-  const double proxies = share > tuning::kWideShare / 10 ? proxies_cost(sources_, request_) : 0;
-  return setup + proxies * real(sources_.size()) +
-         tree_cost(sources_, request_, ids.size(), false, share);
+  if (share > tuning::kWideShare / 10)
+    setup += real(sources_.size()) * proxies_cost(sources_, request_);
+  return (invests ? 0 : setup) + tree_cost(sources_, request_, ids.size(), false, share);
 }
 
 /// Ill-conditioned fits, as in tight clusters or at the data's edge, miss where pairs are many.
