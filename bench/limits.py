@@ -174,7 +174,7 @@ LINEAR = ("gauss-1d-grid", "epa-1d-grid", "gauss-1d", "gauss-2d-grid", "gauss-2d
 TYPICAL = ("epa-1d", "gauss-1d", "gauss-2d", "epa-2d-narrow")
 SLOW = ("epa-1d", "epa-2d-narrow", "epa-2d-wide", "epa-3d", "gauss-8d", "gauss-2d", "gauss-3d")
 RESHAPED = {
-    **{name: WORK[name] for name in TYPICAL},
+    **{name: work for name, work in WORK.items() if name.startswith(("epa", "gauss", "linear"))},
     "quadratic-1d": replace(WORK["gauss-1d"], degree=2),
     "linear-2d": replace(WORK["gauss-2d"], degree=1),
     "quadratic-2d": replace(WORK["gauss-2d"], degree=2),

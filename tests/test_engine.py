@@ -268,6 +268,19 @@ def test_a_huge_value_reaches_a_cluster_that_has_its_own_lattice(d, distance):
         assert TrueSums(case).faults() == []
 
 
+def test_lattices_that_fit_in_memory_only_one_at_a_time():
+    rng = np.random.default_rng(16)
+    centres = np.outer(np.arange(6), [100, 60, 0])
+    x = (centres[:, None] + rng.uniform(0, 12, (6, 2000, 3))).reshape(-1, 3)
+    values = rng.normal(size=(len(x), 6))
+    # It weighs about as much as a point of the last cluster does at that cluster's corner.
+    x[0], values[0] = centres[-1] - [14, 0, 0], np.exp(14**2 / 2)
+    case = Case(x, Rows(np.vstack([centres, centres + 6, centres + 13])), values, 1.0)
+    with forced("gauss_transform"):
+        assert TrueSums(case).faults() == []
+        assert _core.last_engine() == "gauss_transform"
+
+
 @pytest.mark.parametrize("d", [2, 3])
 @pytest.mark.parametrize("product", [False, True])
 def test_mostly_empty_windows_keep_the_points_on_their_edges(instruction_set, d, product):

@@ -12,6 +12,21 @@ namespace {
 using simd::kCellPowers;
 using simd::kStage;
 
+/// Of some rows, or of all if there are none. A lattice needs no halo where no point is.
+Region box_of(const Sources& sources, std::span<const Row> rows) {
+  const Index& index = *sources.index;
+  Region box;
+  std::ranges::copy(rows.empty() ? index.low() : index.high(), box.low.begin());
+  std::ranges::copy(rows.empty() ? index.high() : index.low(), box.high.begin());
+  for (const Row row : rows) {
+    for (size_t axis = 0; axis < index.dims(); ++axis) {
+      box.low[axis] = std::min(box.low[axis], index.row(row)[axis]);
+      box.high[axis] = std::max(box.high[axis], index.row(row)[axis]);
+    }
+  }
+  return box;
+}
+
 }  // namespace
 
 Lattice::Lattice(const Sources& sources, const Request& request, const Design& design,
@@ -33,7 +48,7 @@ Lattice::Lattice(const Sources& sources, const Request& request, const Design& d
     const Exponents& exponents = request.terms.exponents(term);
     exponents_.insert(exponents_.end(), exponents.begin(), exponents.end());
   }
-  place(region);
+  place(region, box_of(sources, candidates.rows));
   bound_.set(spread(candidates, team), region, box_.cells, team);
   if (dims_ == 1)
     nodes_ = filter_line(nodes_, box_.cells[0], columns_, design, request.terms, team);
@@ -42,7 +57,7 @@ Lattice::Lattice(const Sources& sources, const Request& request, const Design& d
   }
 }
 
-void Lattice::place(const Region& region) {
+void Lattice::place(const Region& region, const Region& points) {
   box_.frame.dims = dims_;
   box_.cells = {1, 1, 1};
   Extent inner_cells{1, 1, 1};
@@ -53,10 +68,10 @@ void Lattice::place(const Region& region) {
       continue;
     }
     const double unit = deviation(sources_, axis);
-    const double low = std::min(
-        region.low[axis], std::max(region.low[axis] - kHalo * unit, sources_.index->low()[axis]));
-    const double high = std::max(region.high[axis], std::min(region.high[axis] + kHalo * unit,
-                                                             sources_.index->high()[axis]));
+    const double low =
+        std::min(region.low[axis], std::max(region.low[axis] - kHalo * unit, points.low[axis]));
+    const double high =
+        std::max(region.high[axis], std::min(region.high[axis] + kHalo * unit, points.high[axis]));
     // x - origin is exact within a factor of 2 of the origin, or if that is 0.
     const double nearer = std::min(std::abs(low), std::abs(high));
     const double origin = box_.frame.origin[axis] = nearer > high - low ? low : 0;

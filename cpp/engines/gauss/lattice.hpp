@@ -24,7 +24,7 @@ class Lattice {
                           Missed& missed, Team& team) const;
 
  private:
-  void place(const Region& region);
+  void place(const Region& region, const Region& points);
   [[nodiscard]] Volume node_volume(const Extent& cells, size_t woven, Team& team) const;
   [[nodiscard]] simd::Cells line_cells(const Volume& volume) const;
   Bound::Seen spread(const Candidates& candidates, Team& team);

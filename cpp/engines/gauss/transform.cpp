@@ -27,6 +27,20 @@ const Design& design_for(const Sources& sources, const Request& request, double 
   return Design::choose(needs);
 }
 
+/// The points that the lattices after the first have to look at.
+class Others {
+ public:
+  Others(const Sources& sources, const Layout& layout, const Lattice& first, Team& team)
+      : unseen_(first.bound().unseen_by_others()),
+        near_(points_by_region(sources, layout.regions, unseen_.margin, team)) {}
+
+  [[nodiscard]] Candidates of(size_t region) const { return {near_[region - 1], &unseen_}; }
+
+ private:
+  Bound::Unseen unseen_;
+  RowLists near_;
+};
+
 }  // namespace
 
 bool Transform::supports(const Sources& sources, const Request& request) {
@@ -74,16 +88,16 @@ Transform::Transform(const Sources& sources, const Request& request, Layout layo
   lattices_[0] =
       std::make_unique<Lattice>(sources, request, *layout_.design, regions[0], Candidates{}, team);
   if (regions.size() == 1) return;
-  const Bound::Unseen unseen = lattices_[0]->bound().unseen_by_others();
-  const RowLists near = points_by_region(sources, regions, unseen.margin, team);
+  const Others others(sources, layout_, *lattices_[0], team);
   const auto build = [&](size_t k, Team& builders) {
     lattices_[k] = std::make_unique<Lattice>(sources, request, *layout_.design, regions[k],
-                                             Candidates{near[k - 1], &unseen}, builders);
+                                             others.of(k), builders);
   };
   // The fullest come first. The last are too small to share among threads, and take one each.
   size_t first_small = 1;
-  for (; first_small < regions.size() &&
-         (near[first_small - 1].size() > tuning::kSmallRegion || first_small + 1 == regions.size());
+  for (;
+       first_small < regions.size() && (others.of(first_small).rows.size() > tuning::kSmallRegion ||
+                                        first_small + 1 == regions.size());
        ++first_small)
     build(first_small, team);
   team.run(regions.size() - first_small, layout_.build_cost, [&](Items& items) {
@@ -96,13 +110,16 @@ Transform::Misses Transform::sum(const Queries& queries, std::span<const Row> id
                                  Team& team) const {
   Missed missed;
   std::vector<double> total_mass;
+  std::optional<Others> others;
   const auto answer = [&](size_t k, std::span<const Row> some) {
     std::optional<Lattice> passing;
-    const Lattice& lattice = layout_.fits_at_once()
-                                 ? *lattices_[k]
-                                 : passing.emplace(sources_, request_, *layout_.design,
-                                                   layout_.regions[k], Candidates{}, team);
+    const Lattice& lattice =
+        layout_.fits_at_once()
+            ? *lattices_[k]
+            : passing.emplace(sources_, request_, *layout_.design, layout_.regions[k],
+                              others ? others->of(k) : Candidates{}, team);
     if (k == 0) total_mass = lattice.bound().total_mass();
+    if (k == 0 && passing) others.emplace(sources_, layout_, lattice, team);
     return lattice.answer(queries, some, take, missed, team);
   };
   std::vector<Row> rest = answer(0, ids);
