@@ -90,7 +90,7 @@ KERNFIT_INLINE size_t count_mates(const Located& located, size_t i, size_t end) 
   const auto& cells = located.cells;
   size_t next = i + 1;
   while (next < end && cells[0][next] == cells[0][i] && cells[1][next] == cells[1][i] &&
-         static_cast<size_t>(cells[2][next] ^ cells[2][i]) < kSlip)
+         static_cast<size_t>(cells[2][next]) / kSlip == static_cast<size_t>(cells[2][i]) / kSlip)
     ++next;
   return next - i;
 }

@@ -137,7 +137,7 @@ class Planner {
       std::tie(box.low[axis], box.high[axis]) =
           range_of(points.size(), [=](size_t i) { return points[i][axis]; });
     const double share = real(points.size()) * share_each_;
-    const Choice lattice = with_lattice(box, limits, share);
+    Choice lattice = with_lattice(box, limits, share);
     const bool is_possible = lattice.memory <= most_memory_ && points.size() >= kLeastCluster;
     // Cuts could save only the nodes.
     if (is_possible && lattice.lattices < 0.05 * total(lattice)) return lattice;
