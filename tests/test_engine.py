@@ -268,6 +268,14 @@ def test_a_huge_value_reaches_a_cluster_that_has_its_own_lattice(d, distance):
         assert TrueSums(case).faults() == []
 
 
+def test_more_far_clusters_than_there_can_be_lattices():
+    rng = np.random.default_rng(17)
+    x = (1e8 * np.arange(200) + rng.normal(size=(500, 200))).reshape(-1, 1)
+    case = Case(x, Own(), np.ones((len(x), 1)), 1.0, checked=np.arange(4))
+    with forced("gauss_transform"):
+        assert TrueSums(case).faults() == []
+
+
 def test_lattices_that_fit_in_memory_only_one_at_a_time():
     rng = np.random.default_rng(16)
     centres = np.outer(np.arange(6), [100, 60, 0])

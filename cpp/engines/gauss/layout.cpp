@@ -140,7 +140,7 @@ class Planner {
     Choice lattice = with_lattice(box, limits, share);
     const bool is_possible = lattice.memory <= most_memory_ && points.size() >= kLeastCluster;
     // Cuts could save only the nodes.
-    if (is_possible && lattice.lattices < 0.05 * total(lattice)) return lattice;
+    if (is_possible && lattice_price_ * lattice.lattices < 0.05 * total(lattice)) return lattice;
 
     const auto width = [&](size_t axis) {
       return (box.high[axis] - box.low[axis]) / deviation(sources_, axis);
