@@ -3,6 +3,7 @@
 /// Constants that change speed and no result's accuracy, each with the benchmark that shows it.
 /// The engines' costs in nanoseconds are in sum/cost.cpp and engines/gauss/layout.cpp.
 
+#include <array>
 #include <cstddef>
 
 namespace kernfit::tuning {
@@ -37,6 +38,8 @@ inline constexpr double kLayoutCost = 1e6;
 /// kFinerShare of their search; it may miss them too (rows: clustered/linear-2d).
 inline constexpr double kFiner = 1e3;
 inline constexpr double kFinerShare = 0.6;
+/// With this share of the pairs in reach, their search meets the core by proxies (rows: heavy-tailed/wide-2d).
+inline constexpr double kCoreShare = 0.05;
 
 // The tree.
 /// A block whose half width is this many times its reach is halved if it would meet more than
@@ -64,16 +67,16 @@ inline constexpr size_t kSmallCore = 256;
 inline constexpr size_t kBinsPerCell = 2;
 
 // The Gauss transform (rows: gauss-2d, gauss-3d).
-/// Local polynomials take a lattice this many times as accurate at up to this many times the cost
-/// (rows: skewed/linear-2d).
-inline constexpr double kSlightlyFiner = 5;
-inline constexpr double kSlightlyDearer = 1.2;
-/// The same for other sums (rows: wide/gauss-2d).
-inline constexpr double kFreelyFiner = 25;
-inline constexpr double kHardlyDearer = 1.01;
-/// With this share of the pairs in reach, they too may cost kSlightlyDearer, as a miss would cost
-/// far more (rows: heavy-tailed/wide-2d).
-inline constexpr double kWideShare = 0.5;
+/// A first lattice that is `finer` times as accurate is taken at up to `dearer` times the cost.
+struct Upgrade {
+  double finer, dearer;
+};
+/// Local polynomials magnify errors, and miss often (rows: skewed/linear-2d).
+inline constexpr Upgrade kForFits{5, 1.2};
+/// A miss beside dense points costs a second pass over them (rows: clustered/gauss-2d-grid).
+inline constexpr std::array kForCliffs{Upgrade{200, 1.3}, Upgrade{25, 1.2}};
+/// Otherwise (rows: wide/gauss-2d).
+inline constexpr Upgrade kForFree{25, 1.01};
 /// Lattices of up to this many doubles stay in cache, so their rows need no ordering.
 inline constexpr size_t kCachedSize = 300'000;
 /// Lattices of up to this many points are built side by side (rows: heavy-tailed/linear-2d).

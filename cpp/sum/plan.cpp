@@ -220,7 +220,7 @@ double Plan::search_cost(const Queries& queries, std::span<const Row> ids, bool 
   const double share = share_in_reach(sources_, queries, request_.rtol, ids);
   double setup = setup_cost() * std::min(share * real(ids.size()), 1.0);
   // Queries miss beside a dense core, which a wide window meets by proxies.
-  if (share > tuning::kWideShare / 10)
+  if (share > tuning::kCoreShare)
     setup += real(sources_.size()) * proxies_cost(sources_, request_);
   return (invests ? 0 : setup) + tree_cost(sources_, request_, ids.size(), false, share);
 }

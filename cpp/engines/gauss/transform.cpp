@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "base/tuning.hpp"
+#include "engines/gauss/cliffs.hpp"
 #include "engines/gauss/regions.hpp"
-#include "engines/reach.hpp"
 
 namespace kernfit::gauss {
 namespace {
@@ -25,6 +25,19 @@ const Design& design_for(const Sources& sources, const Request& request, double 
     if (NarrowAxis::applies(sources, axis, terms.order())) needs.has_narrow_axis = true;
   }
   return Design::choose(needs);
+}
+
+/// Where the nodes are a small part of the work, closer ones spare misses. The finest come first.
+std::vector<tuning::Upgrade> upgrades(const Sources& sources, const Request& request,
+                                      const Layout& plain, size_t n_queries) {
+  const bool are_many = 4 * n_queries >= sources.size();
+  if (request.checked_order() >= 2) return are_many ? std::vector{tuning::kForFits} : std::vector<tuning::Upgrade>{};
+  // Below fewer points, the error is within rtol of one point's weight.
+  const double height = 5 * request.rtol / plain.design->error(0);
+  if (sources.dims() > 1 && has_cliffs(sources, height))
+    return {tuning::kForCliffs.begin(), tuning::kForCliffs.end()};
+  if (are_many && plain.regions.size() == 1) return {tuning::kForFree};
+  return {};
 }
 
 /// The points that the lattices after the first have to look at.
@@ -54,23 +67,17 @@ Layout Transform::layout(const Sources& sources, const Request& request, size_t 
   const auto cost = [&](const Layout& one) {
     return one.build_cost + real(n_queries) * one.query_cost;
   };
-  Layout layout = lay_out(sources, terms, design_for(sources, request, request.rtol), n_queries);
-  if (4 * n_queries < sources.size() || cost(layout) < tuning::kLayoutCost) return layout;
-  // Where the nodes are a small part of the work, closer ones spare misses. Fits magnify errors and
-  // miss often; under a wide window, one miss at the data's edge needs a tree over all points.
-  const bool is_fit = request.checked_order() >= 2;
-  const bool is_wide =
-      !is_fit && sources.dims() > 1 &&
-      share_in_reach(sources, sources.as_queries(), request.rtol) > tuning::kWideShare;
-  if (!is_fit && !is_wide && layout.regions.size() != 1) return layout;
-  const Design& finer = design_for(
-      sources, request, request.rtol / (is_fit ? tuning::kSlightlyFiner : tuning::kFreelyFiner));
-  if (&finer == layout.design) return layout;
-  Layout other = lay_out(sources, terms, finer, n_queries);
-  const bool is_cheap =
-      cost(other) <
-      (is_fit || is_wide ? tuning::kSlightlyDearer : tuning::kHardlyDearer) * cost(layout);
-  return is_cheap && other.fits_at_once() && !other.regions.empty() ? other : layout;
+  const Layout plain =
+      lay_out(sources, terms, design_for(sources, request, request.rtol), n_queries);
+  if (cost(plain) < tuning::kLayoutCost) return plain;
+  for (const auto [finer, dearer] : upgrades(sources, request, plain, n_queries)) {
+    const Design& design = design_for(sources, request, request.rtol / finer);
+    if (&design == plain.design) break;
+    const Layout other = lay_out(sources, terms, design, n_queries);
+    if (cost(other) < dearer * cost(plain) && other.fits_at_once() && !other.regions.empty())
+      return other;
+  }
+  return plain;
 }
 
 Layout Transform::finer_layout(size_t n_queries) const {
