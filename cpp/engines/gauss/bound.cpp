@@ -67,12 +67,15 @@ Volume Bound::coarse_volume(const Extent& cells, Team& team) const {
           team};
 }
 
-void Bound::set(Seen seen, const Region& region, const Extent& cells, Team& team) {
+void Bound::set(Seen seen, const Region& region, Bounds asked, Team& team) {
+  for (size_t& begin : asked.begin) begin >>= shift_;
+  for (size_t& end : asked.end) end = ceil_div(end, size_t{1} << shift_);
+  seen.mass.keep(asked);
   const size_t half = cover_far_cells(seen.mass);
   cover_outside(seen, region);
   for (size_t c = 0; c < sources_.columns(); ++c) far_error_[c] += underflow_of(total_mass_[c]);
-  if (seen.has_signs) set_floors(seen.mass, cells, team);
-  set_errors(std::move(seen.mass), half, cells, team);
+  if (seen.has_signs) set_floors(seen.mass, team);
+  set_errors(std::move(seen.mass), half, team);
 }
 
 /// Returns the number of coarse cells beyond which all mass is counted alike.
@@ -151,12 +154,12 @@ void Bound::cover_outside(const Seen& seen, const Region& region) {
   }
 }
 
-void Bound::set_floors(const Volume& mass, const Extent& cells, Team& team) {
+void Bound::set_floors(const Volume& mass, Team& team) {
   const size_t factor = size_t{1} << shift_;
   const double step = design_.shape().step;
   const auto least = [&](size_t lag) { return std::exp(-square(real(lag + 1) * step) / 2); };
   const auto taps = coarse_taps(static_cast<size_t>(4 / step) / factor, factor, least, false);
-  floor_ = coarse_volume(cells, team);
+  floor_ = mass.zeros_like(team);
   for (size_t axis = 0; axis < sources_.dims(); ++axis) {
     const auto& narrow = narrow_[axis];
     floor_.convolve(axis == 0 ? mass : floor_, axis,
@@ -167,12 +170,13 @@ void Bound::set_floors(const Volume& mass, const Extent& cells, Team& team) {
 
 /// The error of a product over axes is one axis's error times the other axes' profiles, summed over
 /// the axes; so it is the mass convolved with those, which takes two running volumes.
-void Bound::set_errors(Volume mass, size_t half, const Extent& cells, Team& team) {
+void Bound::set_errors(Volume mass, size_t half, Team& team) {
   const size_t factor = size_t{1} << shift_;
   const double step = design_.shape().step;
   // Without fused multiply-adds, an offset is off by the rounding of the cell's number.
-  const double drift =
-      simd::loops().has_fma ? 0 : 4 * kRounding * step * real(std::ranges::max(cells));
+  const double drift = simd::loops().has_fma
+                           ? 0
+                           : 4 * kRounding * step * real(factor * std::ranges::max(mass.shape()));
   const auto error = [&](size_t lag) {
     return design_.error(0) * design_.envelope(lag) +
            drift * design_.profile(lag) * (1 + real(lag) * step);
@@ -180,7 +184,7 @@ void Bound::set_errors(Volume mass, size_t half, const Extent& cells, Team& team
   const auto errors = coarse_taps(half, factor, error, true);
   const auto profiles = coarse_taps(
       half, factor, [&](size_t lag) { return design_.profile(lag) + error(lag); }, true);
-  error_ = coarse_volume(cells, team);
+  error_ = mass.zeros_like(team);
   for (size_t axis = 0; axis < sources_.dims(); ++axis) {
     if (axis > 0) error_.convolve(error_, axis, profiles, false, team);
     error_.convolve(mass, axis, narrow_[axis] ? std::vector{error_along(axis)} : errors, true,

@@ -31,7 +31,8 @@ class Bound {
   /// The halvings that make a cell coarse.
   [[nodiscard]] size_t shift() const { return shift_; }
   [[nodiscard]] Volume coarse_volume(const Extent& cells, Team& team) const;
-  void set(Seen seen, const Region& region, const Extent& cells, Team& team);
+  /// `asked` are the cells of the region.
+  void set(Seen seen, const Region& region, Bounds asked, Team& team);
 
   /// Per column, a bound on the mass of all the sources; exact if all were seen.
   [[nodiscard]] const std::vector<double>& total_mass() const { return total_mass_; }
@@ -48,8 +49,8 @@ class Bound {
   [[nodiscard]] double weight_at(double distance) const;
   [[nodiscard]] size_t cover_far_cells(const Volume& mass);
   void cover_outside(const Seen& seen, const Region& region);
-  void set_floors(const Volume& mass, const Extent& cells, Team& team);
-  void set_errors(Volume mass, size_t half, const Extent& cells, Team& team);
+  void set_floors(const Volume& mass, Team& team);
+  void set_errors(Volume mass, size_t half, Team& team);
 
   const Sources& sources_;
   const Request& request_;

@@ -49,10 +49,17 @@ Lattice::Lattice(const Sources& sources, const Request& request, const Design& d
     exponents_.insert(exponents_.end(), exponents.begin(), exponents.end());
   }
   place(region, box_of(sources, candidates.rows));
-  bound_.set(spread(candidates, team), region, box_.cells, team);
-  if (dims_ == 1)
+  Bounds asked{inner_corner_, {}};
+  for (size_t axis = 0; axis < asked.end.size(); ++axis)
+    asked.end[axis] = inner_corner_[axis] + inner_.cells[axis];
+  bound_.set(spread(candidates, team), region, asked, team);
+  if (dims_ == 1) {
     nodes_ = filter_line(nodes_, box_.cells[0], columns_, design, request.terms, team);
-  for (size_t axis = 0; dims_ > 1 && axis < dims_; ++axis) {
+    return;
+  }
+  for (size_t axis = 0; axis < dims_; ++axis) asked.end[axis] += design.shape().width - 1;
+  nodes_.keep(asked);
+  for (size_t axis = 0; axis < dims_; ++axis) {
     if (!narrow_[axis]) nodes_.convolve(nodes_, axis, design.filter(), false, team);
   }
 }
