@@ -38,7 +38,8 @@ inline constexpr double kLayoutCost = 1e6;
 /// kFinerShare of their search; it may miss them too (rows: clustered/linear-2d).
 inline constexpr double kFiner = 1e3;
 inline constexpr double kFinerShare = 0.6;
-/// With this share of the pairs in reach, their search meets the core by proxies (rows: heavy-tailed/wide-2d).
+/// With this share of the pairs in reach, their search meets the core by proxies (rows:
+/// heavy-tailed/wide-2d).
 inline constexpr double kCoreShare = 0.05;
 
 // The tree.
@@ -54,6 +55,10 @@ inline constexpr size_t kScreenedLeaves = 24;
 inline constexpr size_t kSpannedPoints = 1024;
 /// A block is wide from this squared radius, in bandwidths (rows: epa-2d-wide, epa-3d).
 inline constexpr double kWideBlock = 0.02;
+/// From this many nodes, a kernel without an edge drops their farthest points, by the sums of those
+/// within this share of the squared reach (rows: heavy-tailed/gauss-3d).
+inline constexpr size_t kSiftedNodes = 8;
+inline constexpr double kNearShare = 0.02;
 
 // The sweep (rows: epa-1d).
 /// The most bandwidths that a chunk of queries spans.

@@ -18,7 +18,8 @@ TreeBound::TreeBound(const WeightedTree& points, const Omitted& omitted, const R
       order_(real(request.checked_order())),
       floor_(block.columns),
       tail_(block.columns),
-      excess_(block.columns) {
+      excess_(block.columns),
+      dropped_(block.columns) {
   if (is_compact(kernel_)) return;
   const double depth = std::log(1 / request.rtol);
   // Fits magnify the moments' errors, and those that have missed once do so greatly.
@@ -37,6 +38,7 @@ double TreeBound::first_reach_squared() const {
 
 void TreeBound::start() {
   points_.floor(tile_.box(), tile_.least_stretch_squared(), floor_.data());
+  std::ranges::fill(dropped_, 0);
   set_floors();
 }
 
@@ -94,6 +96,37 @@ double TreeBound::extra_depth(double reach_squared) const {
   return std::max(depth_at(kernel_, reach_squared) - first_depth_, 0.0);
 }
 
+double TreeBound::gain_at(double distance_squared, double reach_squared) const {
+  // A slope is at most the weight times the distance.
+  return tail_growth(distance_squared, extra_depth(reach_squared)) *
+         (kernel_.variant == Variant::plain ? 1 : 1 + std::sqrt(distance_squared));
+}
+
+double TreeBound::allowance(size_t column) const {
+  const double per_mass = request_.floor_per_mass.empty() ? 0 : request_.floor_per_mass[column];
+  double least = kInfinity;
+  for (size_t lane = 0; lane < block_.count; ++lane)
+    least = std::min(least, block_.floors(column)[lane] + per_mass * block_.floors(0)[lane]);
+  return tail_share_ * (request_.rtol * least + atol_);
+}
+
+double TreeBound::drop_beyond(std::span<const double> mass, double reach_squared) {
+  double excess = 1;
+  for (size_t c = 0; c < block_.columns; ++c) {
+    // Each time takes half of what is left of half the allowance.
+    const double spare = (allowance(c) / 2 - dropped_[c]) / 2;
+    if (mass[c] > 0) excess = std::max(excess, spare > 0 ? mass[c] / spare : kInfinity);
+  }
+  const double rough = std::max(
+      distance_squared_at(kernel_, std::min(std::log(excess), kUnderflowDepth)), reach_squared);
+  const double depth = depth_at(kernel_, rough) + std::log(gain_at(1.5 * rough, reach_squared));
+  if (depth >= kUnderflowDepth) return distance_squared_at(kernel_, kUnderflowDepth);
+  const double distance_squared = distance_squared_at(kernel_, depth);
+  const double weight = std::exp(-depth) * gain_at(distance_squared, reach_squared);
+  for (size_t c = 0; c < block_.columns; ++c) dropped_[c] += weight * mass[c];
+  return distance_squared;
+}
+
 std::optional<double> TreeBound::further_reach_squared(const Frontier& frontier,
                                                        double reach_squared) {
   std::ranges::fill(tail_, 0);
@@ -108,18 +141,11 @@ std::optional<double> TreeBound::further_reach_squared(const Frontier& frontier,
     const double weight = std::exp(gain - depth);
     for (size_t c = 0; c < block_.columns; ++c) tail_[c] += weight * points_.mass(node)[c];
   }
-  // A slope is at most the weight times the distance.
-  const double growth = tail_growth(reach_squared, extra_depth(reach_squared)) *
-                        (kernel_.variant == Variant::plain ? 1 : 1 + std::sqrt(reach_squared));
+  const double growth = gain_at(reach_squared, reach_squared);
   double worst = 0;
   for (size_t c = 0; c < block_.columns; ++c) {
     tail_[c] *= growth;
-    const double per_mass = request_.floor_per_mass.empty() ? 0 : request_.floor_per_mass[c];
-    double least = kInfinity;
-    for (size_t lane = 0; lane < block_.count; ++lane) {
-      least = std::min(least, block_.floors(c)[lane] + per_mass * block_.floors(0)[lane]);
-    }
-    excess_[c] = tail_[c] == 0 ? 0 : tail_[c] / (tail_share_ * (request_.rtol * least + atol_));
+    excess_[c] = tail_[c] == 0 ? 0 : tail_[c] / allowance(c);
     worst = std::max(worst, excess_[c]);
   }
   if (worst <= 1) return std::nullopt;
@@ -146,7 +172,7 @@ void TreeBound::cover_tail(double reach_squared, bool used_proxies) {
       8 * kRounding + (used_proxies ? WeightedTree::kSmoothError / std::pow(2, order_) : 0);
   for (size_t c = 0; c < block_.columns; ++c) {
     for (size_t lane = 0; lane < block_.count; ++lane)
-      block_.errors(c)[lane] = tail_[c] + rounding * block_.floors(c)[lane];
+      block_.errors(c)[lane] = tail_[c] + dropped_[c] + rounding * block_.floors(c)[lane];
   }
   cover_omitted(extra_depth(reach_squared));
   set_growth(typical_distance(extra_depth(reach_squared)));

@@ -25,7 +25,10 @@ class TreeBound {
   /// For a kernel with an edge: writes one column's errors, given the mass that was summed.
   void cover_edge(size_t column, double mass);
 
-  /// For a kernel without one: bounds what is still out of reach. Where that is too much, returns a
+  /// For a kernel without one: the squared distance beyond which points of this mass, by column,
+  /// can be dropped. What they could have added goes into the errors.
+  double drop_beyond(std::span<const double> mass, double reach_squared);
+  /// Bounds what is still out of reach. Where that is too much, returns a
   /// further reach, for the nodes that `is_wanted`.
   std::optional<double> further_reach_squared(const Frontier& frontier, double reach_squared);
   [[nodiscard]] bool is_wanted(Tree::Node node) const;
@@ -37,6 +40,10 @@ class TreeBound {
   }
 
  private:
+  /// What all the points left out may add to a column's sums.
+  [[nodiscard]] double allowance(size_t column) const;
+  /// The most that a point's moments, as errors count them, exceed its weight at a distance.
+  [[nodiscard]] double gain_at(double distance_squared, double reach_squared) const;
   [[nodiscard]] double extra_depth(double reach_squared) const;
   [[nodiscard]] double typical_distance(double extra_depth) const;
   [[nodiscard]] double tail_growth(double distance_squared, double extra_depth) const;
@@ -52,8 +59,9 @@ class TreeBound {
   Block& block_;
   const Kernel& kernel_;
   double order_, tail_share_ = 0, first_depth_ = 0;
-  /// Per column: a floor for the whole block, what is out of reach, and that over what may be.
-  std::vector<double> floor_, tail_, excess_;
+  /// Per column: a floor for the whole block, what is out of reach, that over what may be, and what
+  /// was dropped.
+  std::vector<double> floor_, tail_, excess_, dropped_;
   std::vector<Row> lacking_;
   Buffer<double> row_;
 };

@@ -24,10 +24,13 @@ class Search {
         take_(take),
         team_(team),
         kernel_(points.sources().kernel),
+        extent_squared_(is_compact(kernel_) ? kReachMargin
+                                            : distance_squared_at(kernel_, kUnderflowDepth)),
         block_(request.terms, points.sources().columns(), simd::kLanes),
         tile_(points, request, queries, block_.moments.data()),
         bound_(points, omitted, request, atol, queries, is_retry, tile_, block_),
-        frontier_(points) {
+        frontier_(points),
+        mass_(block_.columns) {
     // Moments are taken about the block's centre, and lose digits in the move to each query.
     if (const double order = real(request.terms.order()); order > 0)
       widest_ =
@@ -109,28 +112,55 @@ class Search {
       block_.ids[lane] = block_points_.rows()[positions[lane]];
     used_proxies_ = false;
     tile_.begin();
-    add_found();
-    if (is_compact(kernel_) && points_.sources().leads_with_weights &&
-        absolute_sum(block_.sums(0), block_.count) == 0)
-      return set_aside_empty(positions);
+    if (is_compact(kernel_)) return sum_to_edge(positions);
+    sum_into_tail();
+  }
+
+  void sum_into_tail() {
+    // The nearest nodes show how large the sums are, and so which points of the others matter.
+    const auto is_near = [&](const Found& one) {
+      return points_.gap_squared(one.node, tile_.box()) <
+             tuning::kNearShare * reach_squared_ * tile_.most_stretch_squared();
+    };
+    const std::span<Found> far =
+        are_worth_sifting(found_) ? std::ranges::partition(found_, is_near) : std::span<Found>();
+    add(std::span(found_).first(found_.size() - far.size()), extent_squared_);
     bound_.start();
-    if (is_compact(kernel_)) return finish_at_edge();
+    if (!far.empty()) add_sifted(far);
     while (const auto further = bound_.further_reach_squared(frontier_, reach_squared_)) {
       reach_squared_ = *further;
       find([&](Node node) { return bound_.is_wanted(node); });
-      add_found();
-      bound_.set_floors();
+      add_sifted(found_);
     }
     tile_.recentre();
     bound_.cover_tail(reach_squared_, used_proxies_);
     take();
   }
 
-  void finish_at_edge() {
-    for (size_t c = 0; c < block_.columns; ++c) {
-      bound_.cover_edge(
-          c, sum_of(found_.size(), [&](size_t k) { return points_.mass(found_[k].node)[c]; }));
+  [[nodiscard]] bool are_worth_sifting(std::span<const Found> nodes) const {
+    return nodes.size() >= tuning::kSiftedNodes && block_points_.dims() > 1;
+  }
+
+  void add_sifted(std::span<const Found> nodes) {
+    double cull_squared = extent_squared_;
+    if (are_worth_sifting(nodes)) {
+      for (size_t c = 0; c < block_.columns; ++c) mass_[c] = mass_of(nodes, c);
+      cull_squared = bound_.drop_beyond(mass_, reach_squared_);
     }
+    add(nodes, cull_squared);
+    bound_.set_floors();
+  }
+
+  [[nodiscard]] double mass_of(std::span<const Found> nodes, size_t column) const {
+    return sum_of(nodes.size(), [&](size_t k) { return points_.mass(nodes[k].node)[column]; });
+  }
+
+  void sum_to_edge(std::span<const Row> positions) {
+    add(found_, extent_squared_);
+    if (points_.sources().leads_with_weights && absolute_sum(block_.sums(0), block_.count) == 0)
+      return set_aside_empty(positions);
+    bound_.start();
+    for (size_t c = 0; c < block_.columns; ++c) bound_.cover_edge(c, mass_of(found_, c));
     tile_.recentre();
     take();
   }
@@ -243,20 +273,18 @@ class Search {
     });
   }
 
-  void add_found() {
-    // The tail bound counts whole nodes, so only a compact kernel may drop points by its reach.
-    const double cull =
-        (is_compact(kernel_) ? kReachMargin : distance_squared_at(kernel_, kUnderflowDepth)) *
-        tile_.most_stretch_squared();
+  /// Drops the points beyond `cull_squared`. Proxies can outweigh their points, and stay.
+  void add(std::span<const Found> nodes, double cull_squared) {
+    const double cull = cull_squared * tile_.most_stretch_squared();
     // Leaves that hold a query's own point take a slower loop, so they go together, last.
     own_leaves_.clear();
     tile_.set_may_be_own(false);
     size_t done = 0;
-    for (const auto& [node, by_proxies] : found_) {
+    for (const auto& [node, by_proxies] : nodes) {
       if (++done % 1024 == 0) team_.check();
       if (by_proxies) {
         used_proxies_ = used_proxies_ || !points_.is_tied(node);
-        tile_.add(points_.proxies(node), cull);
+        tile_.add(points_.proxies(node), extent_squared_ * tile_.most_stretch_squared());
       } else if (holds_own(node)) {
         own_leaves_.push_back(node);
       } else {
@@ -274,6 +302,8 @@ class Search {
   const Take& take_;
   Team& team_;
   const Kernel& kernel_;
+  /// From this squared distance, weights are 0.
+  double extent_squared_;
   double widest_ = kInfinity, reach_squared_ = 0;
   bool used_proxies_ = false;
 
@@ -281,6 +311,7 @@ class Search {
   Tile tile_;
   TreeBound bound_;
   Frontier frontier_;
+  std::vector<double> mass_;
   std::vector<Found> found_;
   std::vector<Node> own_leaves_;
   std::vector<Row> empty_;
