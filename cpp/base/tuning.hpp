@@ -89,6 +89,8 @@ inline constexpr size_t kSmallRegion = 100'000;
 /// Values spread at a time in one column: few, so that reading from memory overlaps the
 /// arithmetic (rows: nw/gauss-1d-grid).
 inline constexpr size_t kLineBatch = 128;
+/// Up to this many rows take less time than the nodes of their tile (rows: heavy-tailed/gauss-3d).
+inline constexpr size_t kLightTile = 500;
 /// The most rows of one tile that a thread takes at a time.
 inline constexpr size_t kRowsPerItem = 8192;
 

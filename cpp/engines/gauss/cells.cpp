@@ -147,9 +147,11 @@ void Tiling::order_by_tile(const CellBox& box, const Queries& rows, std::vector<
     for (size_t begin = start; begin < total; begin += tuning::kRowsPerItem)
       items_.push_back({begin, std::min(begin + tuning::kRowsPerItem, total), corner});
   }
-  // Items end in turn, so neighbours of like size keep threads from waiting for each other.
-  std::ranges::stable_sort(items_, std::greater{},
-                           [](const Item& item) { return item.end - item.begin; });
+  // Items end in turn, so neighbours of like size keep threads from waiting for each other. Light
+  // ones are quick, and keep their order, in which each finds its nodes in cache.
+  std::ranges::stable_sort(items_, std::greater{}, [](const Item& item) {
+    return std::max(item.end - item.begin, tuning::kLightTile);
+  });
 
   ordered_ = Buffer<Row>(total);
   cells_in_tile_ = Buffer<std::uint16_t>(total);
