@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/tuning.hpp"
+#include "engines/gauss/terrain.hpp"
 
 namespace kernfit::gauss {
 namespace {
@@ -15,8 +16,6 @@ constexpr size_t kLeastCluster = 4;
 constexpr double kClearOfCore = 16;
 constexpr size_t kMaxRegions = 64;
 constexpr size_t kMaxDepth = 60;
-
-using Point = std::array<double, simd::kMaxLatticeDims>;
 
 double rough_median(std::span<const Point> points, size_t axis) {
   std::array<double, 31> some{};
@@ -83,12 +82,7 @@ class Planner {
 
     // A small share of what the work itself costs.
     const auto affordable = static_cast<size_t>((size_ + n_queries_) / (dims_ == 2 ? 64 : 128));
-    std::vector<Point> sample(
-        std::min(sources_.size(), std::clamp(affordable, kLeastSample, kMostSample)));
-    for (size_t k = 0; k < sample.size(); ++k) {
-      std::copy_n(sources_.index->row(sampled_row(k, sample.size(), sources_.size())), dims_,
-                  sample[k].begin());
-    }
+    std::vector<Point> sample = sample_of(sources_, std::clamp(affordable, kLeastSample, kMostSample));
     share_each_ = 1 / real(sample.size());
     for (;; lattice_price_ *= 4) {
       Choice choice = best(sample, everywhere, 0);
@@ -131,6 +125,17 @@ class Planner {
             .memory = nodes * memory_per_node_};
   }
 
+  [[nodiscard]] Cut cut(std::span<const Point> points, const Region& box, size_t widest) const {
+    // Points near a cut are spread on both sides of it, which only one column does cheaply.
+    if (const auto valley = dims_ > 1 ? find_valley(points, box.low, box.high) : std::nullopt) return *valley;
+    // Halfway from the median to the farther end, which peels off tails and leaves the core whole.
+    const double median = rough_median(points, widest);
+    const bool peels_top = box.high[widest] - median >= median - box.low[widest];
+    const double halfway = median / 2 + (peels_top ? box.high[widest] : box.low[widest]) / 2;
+    const double clear = (dims_ == 3 ? 0 : kClearOfCore) * deviation(sources_, widest);
+    return {widest, peels_top ? std::max(halfway, median + clear) : std::min(halfway, median - clear)};
+  }
+
   [[nodiscard]] Choice best(std::span<Point> points, const Region& limits, size_t depth) const {
     Region box;
     for (size_t axis = 0; axis < dims_; ++axis)
@@ -156,20 +161,15 @@ class Planner {
     // Without a lattice, the points that the queries reach go into a tree.
     Choice choice{.spreading = std::min(size_ * share, pairs) * 20 * real(dims_),
                   .queries = n_queries_ * share * per_stray_ + pairs * per_pair_};
-    // Halfway from the median to the farther end, which peels off tails and leaves the core whole.
-    const double median = rough_median(points, widest);
-    const bool peels_top = box.high[widest] - median >= median - box.low[widest];
-    const double halfway = median / 2 + (peels_top ? box.high[widest] : box.low[widest]) / 2;
-    const double clear = (dims_ == 3 ? 0 : kClearOfCore) * deviation(sources_, widest);
-    const double middle =
-        peels_top ? std::max(halfway, median + clear) : std::min(halfway, median - clear);
+    if (width(widest) <= 13 || points.size() <= 8 || depth == kMaxDepth)
+      return is_possible && total(lattice) < total(choice) ? lattice : choice;
+    const auto [axis, middle] = cut(points, box, widest);
     const auto upper =
-        std::ranges::partition(points, [&](const Point& point) { return point[widest] < middle; });
-    if (width(widest) > 13 && points.size() > 8 && !upper.empty() && upper.size() < points.size() &&
-        depth < kMaxDepth) {
+        std::ranges::partition(points, [&](const Point& point) { return point[axis] < middle; });
+    if (!upper.empty() && upper.size() < points.size()) {
       Region below = limits;
       Region above = limits;
-      below.high[widest] = above.low[widest] = middle;
+      below.high[axis] = above.low[axis] = middle;
       choice = best(points.first(points.size() - upper.size()), below, depth + 1);
       const Choice other = best(upper, above, depth + 1);
       choice.regions.insert(choice.regions.end(), other.regions.begin(), other.regions.end());

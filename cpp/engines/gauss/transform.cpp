@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/tuning.hpp"
-#include "engines/gauss/cliffs.hpp"
+#include "engines/gauss/terrain.hpp"
 #include "engines/gauss/regions.hpp"
 
 namespace kernfit::gauss {
