@@ -82,7 +82,8 @@ class Planner {
 
     // A small share of what the work itself costs.
     const auto affordable = static_cast<size_t>((size_ + n_queries_) / (dims_ == 2 ? 64 : 128));
-    std::vector<Point> sample = sample_of(sources_, std::clamp(affordable, kLeastSample, kMostSample));
+    std::vector<Point> sample =
+        sample_of(sources_, std::clamp(affordable, kLeastSample, kMostSample));
     share_each_ = 1 / real(sample.size());
     for (;; lattice_price_ *= 4) {
       Choice choice = best(sample, everywhere, 0);
@@ -127,13 +128,15 @@ class Planner {
 
   [[nodiscard]] Cut cut(std::span<const Point> points, const Region& box, size_t widest) const {
     // Points near a cut are spread on both sides of it, which only one column does cheaply.
-    if (const auto valley = dims_ > 1 ? find_valley(points, box.low, box.high) : std::nullopt) return *valley;
+    if (const auto valley = dims_ > 1 ? find_valley(points, box.low, box.high) : std::nullopt)
+      return *valley;
     // Halfway from the median to the farther end, which peels off tails and leaves the core whole.
     const double median = rough_median(points, widest);
     const bool peels_top = box.high[widest] - median >= median - box.low[widest];
     const double halfway = median / 2 + (peels_top ? box.high[widest] : box.low[widest]) / 2;
     const double clear = (dims_ == 3 ? 0 : kClearOfCore) * deviation(sources_, widest);
-    return {widest, peels_top ? std::max(halfway, median + clear) : std::min(halfway, median - clear)};
+    return {widest,
+            peels_top ? std::max(halfway, median + clear) : std::min(halfway, median - clear)};
   }
 
   [[nodiscard]] Choice best(std::span<Point> points, const Region& limits, size_t depth) const {
@@ -144,8 +147,6 @@ class Planner {
     const double share = real(points.size()) * share_each_;
     Choice lattice = with_lattice(box, limits, share);
     const bool is_possible = lattice.memory <= most_memory_ && points.size() >= kLeastCluster;
-    // Cuts could save only the nodes.
-    if (is_possible && lattice_price_ * lattice.lattices < 0.05 * total(lattice)) return lattice;
 
     const auto width = [&](size_t axis) {
       return (box.high[axis] - box.low[axis]) / deviation(sources_, axis);
@@ -161,7 +162,10 @@ class Planner {
     // Without a lattice, the points that the queries reach go into a tree.
     Choice choice{.spreading = std::min(size_ * share, pairs) * 20 * real(dims_),
                   .queries = n_queries_ * share * per_stray_ + pairs * per_pair_};
-    if (width(widest) <= 13 || points.size() <= 8 || depth == kMaxDepth)
+    // Cuts could save only the nodes.
+    const bool has_few_nodes =
+        is_possible && lattice_price_ * lattice.lattices < 0.05 * total(lattice);
+    if (has_few_nodes || width(widest) <= 13 || points.size() <= 8 || depth == kMaxDepth)
       return is_possible && total(lattice) < total(choice) ? lattice : choice;
     const auto [axis, middle] = cut(points, box, widest);
     const auto upper =
