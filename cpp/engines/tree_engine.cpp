@@ -58,20 +58,23 @@ class Search {
   };
 
   /// Moments would halve a block far wider than its windows down to single queries. So where few
-  /// points are near, one look at them first sets aside the queries that have none.
+  /// points are near, one look at them first sets aside the queries that have none: as empty, or
+  /// for the direct sum.
   std::span<Row> without_lone_queries(std::span<Row> positions) {
-    const double reach = kReachMargin * std::sqrt(tile_.most_stretch_squared());
-    if (!is_compact(kernel_) || points_.sources().stretch != nullptr || block_points_.dims() > 3 ||
+    const double reach_squared = bound_.first_reach_squared();
+    const double reach = kReachMargin * std::sqrt(reach_squared * tile_.most_stretch_squared());
+    if (points_.sources().stretch != nullptr || block_points_.dims() > 3 ||
         tile_.half_width() <= std::max(widest_, tuning::kSparseBlock) * reach)
       return positions;
     found_.clear();
     frontier_.start(tile_.box(), tile_.most_stretch_squared());
-    frontier_.extend(
-        kReachMargin, [&](Node) { return found_.size() <= tuning::kScreenedLeaves; },
-        [&](Node node) {
-          if (node.is_leaf()) found_.push_back({node, false});
-          return node.is_leaf();
-        });
+    // Without an edge, a lone query's window starts at the nearest point, and has to be small too.
+    frontier_.extend((is_compact(kernel_) ? 1 : 4) * reach_squared,
+                     [&](Node) { return found_.size() <= tuning::kScreenedLeaves; },
+                     [&](Node node) {
+                       if (node.is_leaf()) found_.push_back({node, false});
+                       return node.is_leaf();
+                     });
     if (found_.size() > tuning::kScreenedLeaves) return positions;
     std::uint64_t bits = 0;
     for (const Found& leaf : found_)
@@ -80,7 +83,12 @@ class Search {
     for (size_t lane = 0; lane < positions.size(); ++lane) {
       if ((bits >> lane & 1U) != 0) std::swap(positions[kept++], positions[lane]);
     }
-    set_aside_empty(positions.subspan(kept));
+    if (is_compact(kernel_)) {
+      set_aside_empty(positions.subspan(kept));
+    } else {
+      for (const Row position : positions.subspan(kept))
+        misses_.others.push_back(block_points_.rows()[position]);
+    }
     return positions.first(kept);
   }
 

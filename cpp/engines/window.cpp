@@ -60,34 +60,38 @@ double Window::distance_squared(const Member& point) const {
   return points_.distance_squared(along) / stretch_squared(point.position);
 }
 
-/// A bit for each point of a leaf that may be within a squared distance.
-std::uint64_t Window::within(const simd::Run& run, double reach_squared) const {
-  // Most are ruled out by one axis alone, in a loop that has no branch.
-  std::array<double, Tree::kLeaf> farthest{};
+/// Lower bounds on a leaf's squared distances, by one axis alone, in loops that have no branch.
+Window::Leaf Window::least_distances(const simd::Run& run) const {
+  Leaf least{};
   for (size_t axis = 0; axis < dims_; ++axis) {
     const double* x = run.coordinates + axis * run.stride;
     const double centre = centre_[axis];
     const double inverse = sources_.inverse[axis];
     for (size_t i = 0; i < run.count; ++i)
-      farthest[i] = std::max(farthest[i], square((x[i] - centre) * inverse));
+      least[i] = std::max(least[i], square((x[i] - centre) * inverse));
   }
-  std::uint64_t bits = 0;
-  for (size_t i = 0; i < run.count; ++i) {
-    const bool is_far = farthest[i] > 1.001 * reach_squared * stretch_squared(run.position + i);
-    bits |= static_cast<std::uint64_t>(!is_far) << i;
-  }
-  return bits;
+  const double shrink = 0.999 / stretch_squared_;
+  for (size_t i = 0; i < run.count; ++i) least[i] *= shrink;
+  for (size_t i = 0; sources_.stretch != nullptr && i < run.count; ++i)
+    least[i] /= stretch_squared(run.position + i);
+  return least;
 }
 
 void Window::find_nearest(Node node) {
   if (!points_.has_mass(node)) return;
   if (node.is_leaf()) {
     const simd::Run run = points_.points(node);
-    for (auto bits = within(run, nearest_squared_); bits != 0; bits &= bits - 1) {
-      const Member point = member(run, static_cast<size_t>(std::countr_zero(bits)));
+    const Leaf least = least_distances(run);
+    const auto consider = [&](size_t i) {
+      if (least[i] > nearest_squared_) return;
+      const Member point = member(run, i);
       if (point.level_weight > 0 && point.position != own_)
         nearest_squared_ = std::min(nearest_squared_, distance_squared(point));
-    }
+    };
+    // The likeliest goes first, and rules out most of the others.
+    consider(static_cast<size_t>(std::min_element(least.data(), least.data() + run.count) -
+                                 least.data()));
+    for (size_t i = 0; i < run.count; ++i) consider(i);
     return;
   }
   const auto entry = [&](Node child) {
@@ -197,8 +201,10 @@ void Window::gather(double reach_squared) {
             merges_ties_ && !holds_own && points_.is_tied(node) && points_.proxy_count(node) > 0;
         if (!merges && !node.is_leaf()) return false;
         const simd::Run run = merges ? points_.proxies(node) : points_.points(node);
-        for (auto bits = within(run, weightless_beyond); bits != 0; bits &= bits - 1) {
-          const Member point = member(run, static_cast<size_t>(std::countr_zero(bits)));
+        const Leaf least = least_distances(run);
+        for (size_t i = 0; i < run.count; ++i) {
+          if (least[i] > weightless_beyond) continue;
+          const Member point = member(run, i);
           if (point.level_weight == 0 || (holds_own && point.position == own_)) continue;
           if (!is_compact(kernel) || distance_squared(point) <= kMargin) members_.push_back(point);
         }

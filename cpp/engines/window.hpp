@@ -45,6 +45,7 @@ class Window {
 
  private:
   using Node = Tree::Node;
+  using Leaf = std::array<double, Tree::kLeaf>;
   struct Member {
     const double* x;
     const double* values;
@@ -60,7 +61,7 @@ class Window {
   [[nodiscard]] double distance_squared(const Member& point) const;
   void write_depths(size_t anchor, double* depths) const;
   void find_nearest(Node node);
-  [[nodiscard]] std::uint64_t within(const simd::Run& run, double reach_squared) const;
+  [[nodiscard]] Leaf least_distances(const simd::Run& run) const;
   void gather(double reach_squared);
   void tabulate();
   void weigh_shifted(double* weights);

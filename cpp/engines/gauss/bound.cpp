@@ -72,7 +72,7 @@ void Bound::set(Seen seen, const Region& region, Bounds asked, Team& team) {
   for (size_t& end : asked.end) end = ceil_div(end, size_t{1} << shift_);
   seen.mass.keep(asked);
   const size_t half = cover_far_cells(seen.mass);
-  cover_outside(seen, region);
+  cover_outside(seen, region, team);
   for (size_t c = 0; c < sources_.columns(); ++c) far_error_[c] += underflow_of(total_mass_[c]);
   if (seen.has_signs) set_floors(seen.mass, team);
   set_errors(std::move(seen.mass), half, team);
@@ -117,7 +117,7 @@ Bound::Unseen Bound::unseen_by_others() const {
   return unseen;
 }
 
-void Bound::cover_outside(const Seen& seen, const Region& region) {
+void Bound::cover_outside(const Seen& seen, const Region& region, Team& team) {
   const std::vector<Row>& rows = seen.outside;
   const size_t columns = sources_.columns();
   inside_mass_ = total_mass_;
@@ -138,19 +138,26 @@ void Bound::cover_outside(const Seen& seen, const Region& region) {
     }
     return weights[static_cast<size_t>(std::min(distance, real(kFarthest)))];
   };
-  Buffer<double> values(columns * kStage);
-  for (size_t first = 0; first < rows.size(); first += kStage) {
-    const size_t count = std::min(kStage, rows.size() - first);
-    sources_.load(&rows[first], 0, count, values.data(), kStage);
+  // Each piece has a mass and an error for each column.
+  constexpr size_t kGrain = 2 * kStage;
+  std::vector<std::pair<double, double>> parts(ceil_div(rows.size(), kGrain) * columns);
+  team.for_ranges(rows.size(), kGrain, 15 * real(columns), [&](size_t begin, size_t end) {
+    Buffer<double> values(columns * (end - begin));
+    sources_.load(&rows[begin], 0, end - begin, values.data(), end - begin);
     for (size_t c = 0; c < columns; ++c) {
-      const double* column = &values[c * kStage];
+      const double* column = &values[c * (end - begin)];
       const double heavy = kHeavy * inside_mass_[c];
-      total_mass_[c] += absolute_sum(column, count);
-      far_error_[c] += sum_of(count, [&](size_t i) {
+      const auto error = [&](size_t i) {
         const double size = std::abs(column[i]);
-        return size * (size > heavy ? weight_of(rows[first + i]) : at_halo);
-      });
+        return size * (size > heavy ? weight_of(rows[begin + i]) : at_halo);
+      };
+      parts[begin / kGrain * columns + c] = {absolute_sum(column, end - begin),
+                                             sum_of(end - begin, error)};
     }
+  });
+  for (size_t k = 0; k < parts.size(); ++k) {
+    total_mass_[k % columns] += parts[k].first;
+    far_error_[k % columns] += parts[k].second;
   }
 }
 

@@ -48,7 +48,7 @@ class Bound {
   /// The most that any moment weighs from this many standard deviations.
   [[nodiscard]] double weight_at(double distance) const;
   [[nodiscard]] size_t cover_far_cells(const Volume& mass);
-  void cover_outside(const Seen& seen, const Region& region);
+  void cover_outside(const Seen& seen, const Region& region, Team& team);
   void set_floors(const Volume& mass, Team& team);
   void set_errors(Volume mass, size_t half, Team& team);
 
