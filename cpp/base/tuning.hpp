@@ -59,6 +59,8 @@ inline constexpr double kWideBlock = 0.02;
 /// within this share of the squared reach (rows: heavy-tailed/gauss-3d).
 inline constexpr size_t kSiftedNodes = 8;
 inline constexpr double kNearShare = 0.02;
+/// How much deeper than rtol its first search for plain sums goes, in the logarithm of the weight.
+inline constexpr double kSpareDepth = 5;
 
 // The sweep (rows: epa-1d).
 /// The most bandwidths that a chunk of queries spans.

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "base/tuning.hpp"
+
 namespace kernfit {
 
 TreeBound::TreeBound(const WeightedTree& points, const Omitted& omitted, const Request& request,
@@ -26,6 +28,8 @@ TreeBound::TreeBound(const WeightedTree& points, const Omitted& omitted, const R
   tail_share_ = order_ == 0 ? 0.5 : (is_retry ? 8 * kRounding / request.rtol : 0.02);
   first_depth_ =
       depth + 1 - std::log(tail_share_ / tail_growth(distance_squared_at(kernel_, depth), 0));
+  // Where the far points of a node are dropped, more nodes cost less than a second search.
+  if (request.terms.order() == 0 && queries.dims > 1) first_depth_ += tuning::kSpareDepth;
   for (size_t c = 0; c < block_.columns; ++c) {
     const double left_out = omitted.mass.empty() ? 0 : omitted.mass[c];
     block_.underflow[c] = underflow_of(points.mass(points.tree().root())[c] + left_out);

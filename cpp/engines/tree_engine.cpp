@@ -16,7 +16,7 @@ using Node = Tree::Node;
 /// One thread's search, block after block.
 class Search {
  public:
-  Search(const WeightedTree& points, const Omitted& omitted, const Request& request, double atol,
+  Search(const WeightedTree& points, const Omitted& omitted, const Request& request, Leeway leeway,
          const Queries& queries, const Columns& block_points, const Take& take, bool is_retry,
          Team& team)
       : points_(points),
@@ -26,9 +26,11 @@ class Search {
         kernel_(points.sources().kernel),
         extent_squared_(is_compact(kernel_) ? kReachMargin
                                             : distance_squared_at(kernel_, kUnderflowDepth)),
+        screens_(points.sources().stretch == nullptr && block_points.dims() <= 3 &&
+                 (is_compact(kernel_) || leeway.passes_lone_queries)),
         block_(request.terms, points.sources().columns(), simd::kLanes),
         tile_(points, request, queries, block_.moments.data()),
-        bound_(points, omitted, request, atol, queries, is_retry, tile_, block_),
+        bound_(points, omitted, request, leeway.atol, queries, is_retry, tile_, block_),
         frontier_(points),
         mass_(block_.columns) {
     // Moments are taken about the block's centre, and lose digits in the move to each query.
@@ -58,13 +60,11 @@ class Search {
   };
 
   /// Moments would halve a block far wider than its windows down to single queries. So where few
-  /// points are near, one look at them first sets aside the queries that have none: as empty, or
-  /// for the direct sum.
+  /// points are near, one look at them first sets aside the queries that have none.
   std::span<Row> without_lone_queries(std::span<Row> positions) {
     const double reach_squared = bound_.first_reach_squared();
     const double reach = kReachMargin * std::sqrt(reach_squared * tile_.most_stretch_squared());
-    if (points_.sources().stretch != nullptr || block_points_.dims() > 3 ||
-        tile_.half_width() <= std::max(widest_, tuning::kSparseBlock) * reach)
+    if (!screens_ || tile_.half_width() <= std::max(widest_, tuning::kSparseBlock) * reach)
       return positions;
     found_.clear();
     frontier_.start(tile_.box(), tile_.most_stretch_squared());
@@ -83,12 +83,7 @@ class Search {
     for (size_t lane = 0; lane < positions.size(); ++lane) {
       if ((bits >> lane & 1U) != 0) std::swap(positions[kept++], positions[lane]);
     }
-    if (is_compact(kernel_)) {
-      set_aside_empty(positions.subspan(kept));
-    } else {
-      for (const Row position : positions.subspan(kept))
-        misses_.others.push_back(block_points_.rows()[position]);
-    }
+    set_aside_empty(positions.subspan(kept));
     return positions.first(kept);
   }
 
@@ -221,7 +216,9 @@ class Search {
     empty_.clear();
     for (Buffer<double>* rows : {&block_.moments, &block_.error, &block_.floor})
       std::fill_n(rows->data(), rows->size(), 0.0);
-    block_.is_empty = true;
+    block_.is_empty = is_compact(kernel_);
+    // Without an edge, farther points decide the sums, and the queries have to miss.
+    if (!block_.is_empty) std::fill_n(block_.error.data(), block_.error.size(), kInfinity);
     take();
     block_.is_empty = false;
   }
@@ -312,6 +309,8 @@ class Search {
   const Kernel& kernel_;
   /// From this squared distance, weights are 0.
   double extent_squared_;
+  /// Whether it looks for lone queries.
+  bool screens_;
   double widest_ = kInfinity, reach_squared_ = 0;
   bool used_proxies_ = false;
 
@@ -329,7 +328,7 @@ class Search {
 }  // namespace
 
 TreeMisses sum_by_tree(const WeightedTree& points, const Omitted& omitted, const Request& request,
-                       double atol, const Queries& queries, std::span<const Row> ids,
+                       Leeway leeway, const Queries& queries, std::span<const Row> ids,
                        const Take& take, Team& team) {
   const Sources& sources = points.sources();
   const bool is_same_tree = queries.is_every_point && ids.empty();
@@ -342,7 +341,8 @@ TreeMisses sum_by_tree(const WeightedTree& points, const Omitted& omitted, const
                       real(request.terms.first_row(sources.columns()) + 2) / 4;
   std::vector<TreeMisses> missed(ceil_div(count, grain));
   team.run(missed.size(), cost, [&](Items& items) {
-    Search search(points, omitted, request, atol, queries, block_points, take, !ids.empty(), team);
+    Search search(points, omitted, request, leeway, queries, block_points, take, !ids.empty(),
+                  team);
     std::array<Row, Tree::kLeaf> positions{};
     for (size_t item = 0; items.next(item);) {
       for (size_t first = item * grain; first < std::min((item + 1) * grain, count);

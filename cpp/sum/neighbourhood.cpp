@@ -98,6 +98,10 @@ Neighbourhood::Cells Neighbourhood::near(const double* query, size_t long_axis) 
 }
 
 void Neighbourhood::add_corners(const Cells& cells, std::vector<std::int64_t>& counts) const {
+  // The outermost cells are marked in any case.
+  for (size_t axis = 0; axis < dims_; ++axis) {
+    if (cells.end[axis] == 1 || cells.begin[axis] + 1 == side_[axis]) return;
+  }
   for (size_t corner = 0; corner < size_t{1} << dims_; ++corner) {
     Cell cell = cells.begin;
     int change = 1;

@@ -22,6 +22,10 @@ std::vector<Row> all_of(const Queries& queries) {
   return ids;
 }
 
+Leeway leeway_of(const Consumer& consumer) {
+  return {.atol = consumer.atol, .passes_lone_queries = true};
+}
+
 /// Returns the queries for which the tree lacked points.
 std::vector<Row> sum_directly(const WeightedTree& points, const Omitted& omitted,
                               const Queries& queries, std::vector<Row> ids,
@@ -145,9 +149,9 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
           sources_.size() > tuning::kSmallTree && !sources_.index->has_tree(sources_.bandwidth)) {
         return finish(queries, all_of(queries), consumer, true, team);
       }
-      missed =
-          sum_by_tree(points(team), {}, request_, consumer.atol, queries, {}, consumer.take, team)
-              .others;
+      missed = sum_by_tree(points(team), {}, request_, leeway_of(consumer), queries, {},
+                           consumer.take, team)
+                   .others;
       break;
     case Engine::sweep:
       missed =
@@ -220,8 +224,7 @@ double Plan::search_cost(const Queries& queries, std::span<const Row> ids, bool 
   const double share = share_in_reach(sources_, queries, request_.rtol, ids);
   double setup = setup_cost() * std::min(share * real(ids.size()), 1.0);
   // Queries miss beside a dense core, which a wide window meets by proxies.
-  if (share > tuning::kCoreShare)
-    setup += real(sources_.size()) * proxies_cost(sources_, request_);
+  if (share > tuning::kCoreShare) setup += real(sources_.size()) * proxies_cost(sources_, request_);
   return (invests ? 0 : setup) + tree_cost(sources_, request_, ids.size(), false, share);
 }
 
@@ -254,8 +257,8 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
   std::vector<Row> left_to_caller;
   // Leaves in `ids` the queries for which the tree lacked points.
   const auto search = [&](const WeightedTree& points, const Omitted& omitted) {
-    TreeMisses misses = tries_tree ? sum_by_tree(points, omitted, request_, consumer.atol, queries,
-                                                 ids, consumer.take, team)
+    TreeMisses misses = tries_tree ? sum_by_tree(points, omitted, request_, leeway_of(consumer),
+                                                 queries, ids, consumer.take, team)
                                    : TreeMisses{{}, ids};
     ids = std::move(misses.for_want_of_points);
     if (!consumer.make_redo) {
