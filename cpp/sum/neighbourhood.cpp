@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t kLeastSample = 128;
 constexpr size_t kMostSample = 1024;
+/// Along each axis, by the number of columns.
+constexpr std::array<size_t, 3> kMostCells{4096, 192, 48};
 constexpr size_t kGrain = size_t{1} << 16U;
 
 }  // namespace
@@ -48,10 +50,22 @@ Neighbourhood::Neighbourhood(const Sources& sources, size_t order, const Queries
   };
 }
 
+std::unique_ptr<Neighbourhood> Neighbourhood::widest(size_t step, const Pick& pick) {
+  // A reach that takes in the core is seldom all needed.
+  for (Scope scope = kScopes.at(step); scope.depth > kScopes.at(step - 1).depth; scope.depth /= 2) {
+    if (auto near = pick(scope); near->points() != nullptr) return near;
+  }
+  return nullptr;
+}
+
 void Neighbourhood::find_core(double tail, bool takes_light_tails) {
   const size_t size = sources_.size();
   std::vector<double> sample(std::min(size, std::clamp(size / 64, kLeastSample, kMostSample)));
   const auto outer = static_cast<size_t>(tail * real(sample.size()));
+  const auto per_axis = static_cast<size_t>(std::pow(real(size), 1 / real(dims_)));
+  std::fill_n(
+      side_.begin(), dims_,
+      std::clamp<size_t>(dims_ == 1 ? per_axis / 16 : per_axis, 8, kMostCells.at(dims_ - 1)));
   for (size_t axis = 0; axis < dims_; ++axis) {
     for (size_t k = 0; k < sample.size(); ++k)
       sample[k] = sources_.index->row(sampled_row(k, sample.size(), size))[axis];
@@ -67,9 +81,6 @@ void Neighbourhood::find_core(double tail, bool takes_light_tails) {
       low_[axis] = std::max(low_[axis] - margin, quantile(0));
       high_[axis] = std::min(high_[axis] + margin, quantile(sample.size() - 1));
     }
-    side_[axis] = std::clamp<size_t>(
-        static_cast<size_t>(std::pow(real(size), 1 / real(dims_))) / (dims_ == 1 ? 16 : 1), 8,
-        std::array<size_t, kMaxDims>{4096, 192, 48}.at(dims_ - 1));
     scale_[axis] = std::min(real(side_[axis] - 3) / (high_[axis] - low_[axis]), 1e300);
     // Outside this, a point is surely in an outermost cell.
     high_[axis] += 2 / scale_[axis];

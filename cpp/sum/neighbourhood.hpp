@@ -26,6 +26,10 @@ class Neighbourhood {
   Neighbourhood& operator=(const Neighbourhood&) = delete;
   ~Neighbourhood() = default;
 
+  using Pick = std::function<std::unique_ptr<Neighbourhood>(Scope)>;
+  /// The deepest that has points, up to kScopes[step] and beyond the scope before it; or null.
+  static std::unique_ptr<Neighbourhood> widest(size_t step, const Pick& pick);
+
   /// Null if most points are near, or none.
   [[nodiscard]] const WeightedTree* points() const { return points_.get(); }
   [[nodiscard]] const Omitted& omitted() const { return omitted_; }

@@ -269,41 +269,43 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
           std::back_inserter(ids));
     }
   };
-  const size_t size = sources_.size();
-  if (!ids.empty() && size > tuning::kTinyTree && sources_.dims() <= 3 &&
-      sources_.is_stationary() && queries.stretch_squared.empty() && points_.peek() == nullptr &&
-      ids.size() < size / (sources_.index->has_tree(sources_.bandwidth)
-                               ? tuning::kPointsPerStrayWithTree
-                               : tuning::kPointsPerStray)) {
-    // Picking out neighbours takes a pass over the points, so one call does it; a later call that
-    // needs others builds the whole tree, after which no call takes O(n).
-    const auto pick = [&](Neighbourhood::Scope scope) {
-      const gauss::Transform* transform = transform_.peek();
-      return std::make_unique<Neighbourhood>(
-          sources_, request_.terms.order(), queries, ids, scope,
-          transform == nullptr ? std::vector<double>() : transform->total_mass(), team);
-    };
-    bool is_new = false;
-    const Neighbourhood& near = neighbourhood_.get([&] {
-      is_new = true;
-      return pick(Neighbourhood::kScopes[0]);
-    });
-    if (is_new ? near.points() != nullptr : near.serves(queries, ids)) {
-      search(*near.points(), near.omitted());
-      for (size_t k = 1; is_new && !ids.empty() && k < Neighbourhood::kScopes.size(); ++k) {
-        Neighbourhood::Scope scope = Neighbourhood::kScopes.at(k);
-        auto wider = pick(scope);
-        // A reach that takes in the core is seldom all needed.
-        while (wider->points() == nullptr &&
-               (scope.depth /= 2) > Neighbourhood::kScopes.at(k - 1).depth)
-          wider = pick(scope);
-        if (wider->points() == nullptr) break;
-        search(*wider->points(), wider->omitted());
-      }
-    }
-  }
+  if (!ids.empty() && is_worth_picking(queries, ids.size()))
+    search_nearby(queries, ids, search, team);
   if (!ids.empty()) search(points(team), {});
   return left_to_caller;
+}
+
+bool Plan::is_worth_picking(const Queries& queries, size_t count) const {
+  const size_t size = sources_.size();
+  const size_t points_each = sources_.index->has_tree(sources_.bandwidth)
+                                 ? tuning::kPointsPerStrayWithTree
+                                 : tuning::kPointsPerStray;
+  return size > tuning::kTinyTree && sources_.dims() <= 3 && sources_.is_stationary() &&
+         queries.stretch_squared.empty() && points_.peek() == nullptr && count < size / points_each;
+}
+
+/// Picking out neighbours takes a pass over the points, so one call does it; a later call that
+/// needs others builds the whole tree, after which no call takes O(n).
+void Plan::search_nearby(const Queries& queries, const std::vector<Row>& ids, const Search& search,
+                         Team& team) const {
+  const auto pick = [&](Neighbourhood::Scope scope) {
+    const gauss::Transform* transform = transform_.peek();
+    return std::make_unique<Neighbourhood>(
+        sources_, request_.terms.order(), queries, ids, scope,
+        transform == nullptr ? std::vector<double>() : transform->total_mass(), team);
+  };
+  bool is_new = false;
+  const Neighbourhood& near = neighbourhood_.get([&] {
+    is_new = true;
+    return pick(Neighbourhood::kScopes[0]);
+  });
+  if (is_new ? near.points() == nullptr : !near.serves(queries, ids)) return;
+  search(*near.points(), near.omitted());
+  for (size_t step = 1; is_new && !ids.empty() && step < Neighbourhood::kScopes.size(); ++step) {
+    const auto wider = Neighbourhood::widest(step, pick);
+    if (!wider) return;
+    search(*wider->points(), wider->omitted());
+  }
 }
 
 Take Plan::without_own(const Queries& queries, const Take& take) const {

@@ -62,6 +62,11 @@ class Plan {
                                            bool invests) const;
   std::vector<Row> finish(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,
                           bool tries_tree, Team& team) const;
+  [[nodiscard]] bool is_worth_picking(const Queries& queries, size_t count) const;
+  using Search = std::function<void(const WeightedTree&, const Omitted&)>;
+  /// Searches ever wider neighbourhoods, until `search` has left none of `ids`.
+  void search_nearby(const Queries& queries, const std::vector<Row>& ids, const Search& search,
+                     Team& team) const;
   [[nodiscard]] bool is_worth_a_second_try(const Queries& queries,
                                            std::span<const Row> missed) const;
   /// For the engines that sum over every point. The arguments must outlive the result.

@@ -12,18 +12,23 @@ namespace {
 using simd::kCellPowers;
 using simd::kStage;
 
-/// Of some rows, or of all if there are none. A lattice needs no halo where no point is.
-Region box_of(const Sources& sources, std::span<const Row> rows) {
+/// Of some rows, or of all if there are none.
+Region box_of(const Sources& sources, std::span<const Row> rows, Team& team) {
   const Index& index = *sources.index;
   Region box;
   std::ranges::copy(rows.empty() ? index.low() : index.high(), box.low.begin());
   std::ranges::copy(rows.empty() ? index.high() : index.low(), box.high.begin());
-  for (const Row row : rows) {
+  std::mutex mutex;
+  team.for_ranges(rows.size(), 4 * kStage, 10, [&](size_t begin, size_t end) {
+    Buffer<double> space;
+    const double* x = sources.as_queries().rows(&rows[begin], 0, end - begin, space);
     for (size_t axis = 0; axis < index.dims(); ++axis) {
-      box.low[axis] = std::min(box.low[axis], index.row(row)[axis]);
-      box.high[axis] = std::max(box.high[axis], index.row(row)[axis]);
+      const auto [low, high] = range_of(x + axis, end - begin, index.dims());
+      const std::scoped_lock lock(mutex);
+      box.low[axis] = std::min(box.low[axis], low);
+      box.high[axis] = std::max(box.high[axis], high);
     }
-  }
+  });
   return box;
 }
 
@@ -48,7 +53,7 @@ Lattice::Lattice(const Sources& sources, const Request& request, const Design& d
     const Exponents& exponents = request.terms.exponents(term);
     exponents_.insert(exponents_.end(), exponents.begin(), exponents.end());
   }
-  place(region, box_of(sources, candidates.rows));
+  place(region, box_of(sources, candidates.rows, team));
   Bounds asked{inner_corner_, {}};
   for (size_t axis = 0; axis < asked.end.size(); ++axis)
     asked.end[axis] = inner_corner_[axis] + inner_.cells[axis];
@@ -75,10 +80,7 @@ void Lattice::place(const Region& region, const Region& points) {
       continue;
     }
     const double unit = deviation(sources_, axis);
-    const double low =
-        std::min(region.low[axis], std::max(region.low[axis] - kHalo * unit, points.low[axis]));
-    const double high =
-        std::max(region.high[axis], std::min(region.high[axis] + kHalo * unit, points.high[axis]));
+    const auto [low, high] = with_halo(sources_, region, points, axis);
     // x - origin is exact within a factor of 2 of the origin, or if that is 0.
     const double nearer = std::min(std::abs(low), std::abs(high));
     const double origin = box_.frame.origin[axis] = nearer > high - low ? low : 0;

@@ -110,10 +110,7 @@ class Planner {
           std::max(std::max(box.low[axis] - growth, data_.low[axis]) - margin, limits.low[axis]);
       region.high[axis] =
           std::min(std::min(box.high[axis] + growth, data_.high[axis]) + margin, limits.high[axis]);
-      const double low =
-          std::min(region.low[axis], std::max(region.low[axis] - kHalo * unit, data_.low[axis]));
-      const double high =
-          std::max(region.high[axis], std::min(region.high[axis] + kHalo * unit, data_.high[axis]));
+      const auto [low, high] = with_halo(sources_, region, data_, axis);
       nodes *= (is_narrow_[axis] ? 0 : (high - low) / unit / shape_.step) + real(shape_.width + 2);
     }
     // Past the cache, rows are ordered by tile and nodes come from memory.
@@ -196,6 +193,15 @@ class Planner {
 };
 
 }  // namespace
+
+std::pair<double, double> with_halo(const Sources& sources, const Region& region,
+                                    const Region& points, size_t axis) {
+  const double halo = kHalo * deviation(sources, axis);
+  const double low = region.low[axis];
+  const double high = region.high[axis];
+  return {std::clamp(points.low[axis], low - halo, low),
+          std::clamp(points.high[axis], high, high + halo)};
+}
 
 Layout lay_out(const Sources& sources, const Terms& terms, const Design& design, size_t n_queries) {
   Planner planner(sources, terms, design, n_queries);

@@ -32,6 +32,10 @@ struct Layout {
 /// Points this many standard deviations beyond a region are still spread to its lattice.
 inline constexpr double kHalo = 11;
 
+/// The ends of a region's lattice along an axis. It needs no halo beyond the box of the `points`.
+std::pair<double, double> with_halo(const Sources& sources, const Region& region,
+                                    const Region& points, size_t axis);
+
 Layout lay_out(const Sources& sources, const Terms& terms, const Design& design, size_t n_queries);
 
 }  // namespace kernfit::gauss
