@@ -24,11 +24,12 @@ def check_installation() -> None:
 
 def check_sums(rng: np.random.Generator) -> None:
     """Every engine on every instruction set of this CPU, against the reference."""
-    for d, kernel, on_grid in itertools.product([1, 2, 3], kernfit.kernels.NAMES, [False, True]):
+    places = ["rows", "grid", "product grid"]
+    for d, kernel, place in itertools.product([1, 2, 3], kernfit.kernels.NAMES, places):
         points, values = rng.normal(size=(300, d)), rng.uniform(1, 2, 300)
         grid = kernfit.Grid(*[np.linspace(-1, 1, 3)] * d)
-        queries = grid if on_grid else rng.normal(size=(20, d))
-        window = {"bandwidth": 0.9, "kernel": kernel, "product": on_grid}
+        queries = rng.normal(size=(20, d)) if place == "rows" else grid
+        window = {"bandwidth": 0.9, "kernel": kernel, "product": place == "product grid"}
         exact = reference.kernel_sums(points, queries, values, **window)
         for name, engine in itertools.product(_core.instruction_sets(), _core.ENGINES):
             _core.force_instruction_set(name)

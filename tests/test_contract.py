@@ -142,6 +142,32 @@ def test_grids(axis, kernel, d, product):
     assert_holds(TrueFit(case, degree=1))
 
 
+@pytest.mark.parametrize("kernel", [*POLYNOMIAL, "tricube", "triangular", "cosine"])
+@pytest.mark.parametrize("d", [2, 3])
+@pytest.mark.parametrize(
+    "last", [AXES["uneven"], *(np.linspace(-2, 2, size) for size in (1, 9, 30, 55, 130))]
+)
+def test_radial_kernels_on_grids_of_any_length(instruction_set, kernel, d, last):
+    points, _, values = draw("tied", 300, d)
+    grid = Grid(*[np.linspace(-3, 1, 7)] * (d - 1), last)
+    checked = np.random.default_rng(0).permutation(grid.size)[:24]
+    case = Case(points, grid, values, 0.9, kernel, checked=checked)
+    with forced("grid", instruction_set):
+        for truth in (TrueSums(case), TrueFit(case, degree=0)):
+            assert truth.faults(1e-12) == []
+            assert _core.last_engine() == "grid"
+
+
+def test_radial_kernels_on_grids_give_the_same_bits_on_any_threads():
+    points, _, values = draw("normal", 40_000, 2)
+    grid = Grid(*[np.linspace(-3, 3, 50)] * 2)
+    case = Case(points, grid, values, 0.5, "biweight", checked=np.arange(0, grid.size, 311))
+    with forced("grid"):
+        assert TrueSums(case).faults() == []
+        assert _core.last_engine() == "grid"
+        np.testing.assert_array_equal(case.sums(1).at(grid), case.sums(5).at(grid))
+
+
 @pytest.mark.parametrize("kernel", ["gaussian", "exponential"])
 @pytest.mark.parametrize("distance", [1e2, 1e4, 1e6])
 def test_fits_keep_their_accuracy_far_from_the_data(engine, kernel, distance):

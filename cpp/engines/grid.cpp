@@ -307,32 +307,23 @@ std::vector<Row> sum_by_grid(const Sources& sources, const Request& request, con
   // A cell's middle and its points are all in the window, so terms are no larger than at u = 1.
   const double rounding =
       32 * kRounding * std::pow(piece_size(sources.kernel, 1), real(layout.dims));
-  Missed missed;
-  team.for_ranges(queries.size, 16 * kStage, 10, [&](size_t begin, size_t end) {
-    Block block(terms, sources.columns(), kStage);
-    for (size_t first = begin; first < end; first += kStage) {
-      block.set_queries(nullptr, first, std::min(kStage, end - first));
-      const auto at = [&](size_t column, size_t slot) {
-        return &sums[(column * layout.slots[0] + slot) * queries.size + first];
-      };
-      for (size_t c = 0; c < block.columns; ++c) {
-        for (size_t term = 0; term < terms.size(c); ++term) {
-          size_t slot = 0;
-          for (const size_t exponent : terms.exponents(term))
-            slot = slot * layout.moments + exponent;
-          std::copy_n(at(c, slot), block.count, block.sums(c) + term * block.stride);
-        }
-        const size_t absolute = c == 0 && sources.leads_with_weights ? 0 : c + sources.n_values;
-        for (size_t lane = 0; lane < block.count; ++lane) {
-          block.floors(c)[lane] = std::abs(at(absolute, 0)[lane]);
-          block.errors(c)[lane] = rounding * at(absolute, layout.slots[0] - 1)[lane];
-        }
+  return take_in_order(request, sources.columns(), queries.size, take, team, [&](Block& block) {
+    const auto at = [&](size_t column, size_t slot) {
+      return &sums[(column * layout.slots[0] + slot) * queries.size + block.ids[0]];
+    };
+    for (size_t c = 0; c < block.columns; ++c) {
+      for (size_t term = 0; term < terms.size(c); ++term) {
+        size_t slot = 0;
+        for (const size_t exponent : terms.exponents(term)) slot = slot * layout.moments + exponent;
+        std::copy_n(at(c, slot), block.count, block.sums(c) + term * block.stride);
       }
-      take(block);
+      const size_t absolute = c == 0 && sources.leads_with_weights ? 0 : c + sources.n_values;
+      for (size_t lane = 0; lane < block.count; ++lane) {
+        block.floors(c)[lane] = std::abs(at(absolute, 0)[lane]);
+        block.errors(c)[lane] = rounding * at(absolute, layout.slots[0] - 1)[lane];
+      }
     }
-    missed.add(block.missed);
   });
-  return missed.sorted();
 }
 
 }  // namespace kernfit

@@ -106,8 +106,7 @@ void GridAxis::locate(const double* x, size_t step, simd::Located& located) cons
 }
 
 GridAxis::Reach GridAxis::reach(size_t cell, Buffer<double>& space) const {
-  const size_t first = past_.back()[cell];
-  const size_t count = past_.front()[cell] - first;
+  const auto [first, count] = nodes_of(cell);
   const size_t size = n_powers() * count;
   double* coefficients = space.hold((order_ + 1) * size + count);
   double* offsets = coefficients + (order_ + 1) * size;

@@ -25,6 +25,10 @@ class GridAxis {
   [[nodiscard]] size_t n_nodes() const { return nodes_.size(); }
   [[nodiscard]] size_t n_cells() const { return middles_.size(); }
   [[nodiscard]] size_t n_powers() const { return pieces_[0].size() + order_; }
+  /// The nodes whose window holds a cell.
+  [[nodiscard]] simd::NodeSpan nodes_of(size_t cell) const {
+    return {past_.back()[cell], past_.front()[cell] - past_.back()[cell]};
+  }
   [[nodiscard]] Reach reach(size_t cell, Buffer<double>& space) const;
 
   /// Writes, as axis 0, the cells of values that are `step` apart, and their offsets in bandwidths.

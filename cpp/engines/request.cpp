@@ -122,4 +122,19 @@ void Block::cover_far_mass(const Sources& sources) {
   }
 }
 
+std::vector<Row> take_in_order(const Request& request, size_t columns, size_t count,
+                               const Take& take, Team& team, const Take& fill) {
+  Missed missed;
+  team.for_ranges(count, 16 * simd::kStage, 10, [&](size_t begin, size_t end) {
+    Block block(request.terms, columns, simd::kStage);
+    for (size_t first = begin; first < end; first += simd::kStage) {
+      block.set_queries(nullptr, first, std::min(simd::kStage, end - first));
+      fill(block);
+      take(block);
+    }
+    missed.add(block.missed);
+  });
+  return missed.sorted();
+}
+
 }  // namespace kernfit

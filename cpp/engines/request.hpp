@@ -182,6 +182,11 @@ inline double underflow_of(double mass) {
 
 using Take = std::function<void(Block&)>;
 
+/// Hands `count` queries to `take` in blocks of consecutive ones, once `fill` has written their
+/// sums. Returns those that missed.
+std::vector<Row> take_in_order(const Request& request, size_t columns, size_t count,
+                               const Take& take, Team& team, const Take& fill);
+
 /// Gathers the queries that blocks on several threads missed.
 class Missed {
  public:

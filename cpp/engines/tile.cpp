@@ -90,7 +90,6 @@ void Tile::aim(const Columns& block_points, std::span<const Row> positions) {
 }
 
 void Tile::begin() {
-  const Kernel& kernel = tile_.kernel;
   for (size_t axis = 0; axis < tile_.dims; ++axis) {
     for (size_t i = axis * kLanes; i < (axis + 1) * kLanes; ++i) {
       offsets_[i] = (coordinates_[i] - centre_[axis]) * sources_.inverse[axis];
@@ -99,11 +98,9 @@ void Tile::begin() {
   // Dot products about the centre lose the roundings of the box's squared radius.
   const double loss =
       (real(tile_.dims) + 2) * kRounding * square(1 + 2 * std::sqrt(radius_squared()));
-  const bool is_function_of_square = kernel.metric == Metric::euclidean &&
-                                     kernel.variant == Variant::plain && kernel.inner == 2 &&
-                                     kernel.outer > 0 && kernel.family != Family::cosine;
   const bool is_stretched = tile_.query_stretch_squared != nullptr || sources_.stretch != nullptr;
-  if (is_function_of_square && !is_stretched && loss < std::min(request_.rtol / 500, 1e-10)) {
+  if (is_function_of_square(tile_.kernel) && !is_stretched &&
+      loss < std::min(request_.rtol / 500, 1e-10)) {
     tile_.edge = 1 + loss;
     set_up_dot_products();
   } else {

@@ -61,6 +61,11 @@ bool is_compact(const Kernel& kernel) {
 
 bool is_uniform(const Kernel& kernel) { return kernel.outer == 0; }
 
+bool is_function_of_square(const Kernel& kernel) {
+  return kernel.metric == Metric::euclidean && kernel.variant == Variant::plain &&
+         kernel.inner == 2 && kernel.outer > 0 && kernel.family != Family::cosine;
+}
+
 bool has_kink(const Kernel& kernel) {
   return kernel.inner % 2 == 1 || kernel.variant == Variant::tail;
 }

@@ -43,6 +43,8 @@ Kernel squared(Kernel kernel);
 
 bool is_compact(const Kernel& kernel);
 bool is_uniform(const Kernel& kernel);
+/// Whether a pair's weight is a smooth, cheap function of its squared distance.
+bool is_function_of_square(const Kernel& kernel);
 /// Whether it is not smooth where some u_j is 0.
 bool has_kink(const Kernel& kernel);
 

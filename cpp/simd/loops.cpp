@@ -7,6 +7,7 @@
 #include "simd/proxies.hpp"
 #include "simd/running.hpp"
 #include "simd/solve.hpp"
+#include "simd/stamp.hpp"
 #include "simd/tile.hpp"
 
 namespace kernfit::simd {
@@ -26,6 +27,7 @@ constinit const Loops KERNFIT_LOOPS = {
     .add_piece = add_piece,
     .locate = locate,
     .locate_by_combs = locate_by_combs,
+    .stamp = stamp,
     .spread = spread,
     .gather = gather,
     .add_powers = add_powers,

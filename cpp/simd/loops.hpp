@@ -137,6 +137,26 @@ struct Located {
   size_t count;
 };
 
+/// Consecutive nodes of a grid's axis.
+struct NodeSpan {
+  std::uint32_t first, count;
+};
+
+/// Up to kStage points, whose windows are added to a grid. Vectors run past the ends of the spans.
+struct Stamps {
+  Kernel kernel;
+  size_t dims, columns;
+  const double* bandwidth;
+  size_t count;
+  const double* rows;
+  const double* values;   ///< a row of kStage for each column
+  const NodeSpan* spans;  ///< and for each axis
+  const double* nodes[kMaxLatticeDims];
+  double* squares[kMaxLatticeDims];  ///< scratch, as long as the nodes
+  double* sums;
+  size_t column_stride, strides[kMaxLatticeDims];
+};
+
 /// Each axis's window weights as polynomials in the offset: [moment order][power][kMaxWindowWidth].
 struct Windows {
   size_t width, powers;
@@ -266,6 +286,7 @@ struct Loops {
   /// edge to tell, and makes its offset NaN.
   bool (*locate_by_combs)(const Combs& combs, const double* middles, const double* x, size_t step,
                           Located& located);
+  void (*stamp)(const Stamps& stamps);
   /// `values` has rows of kStage.
   void (*spread)(const Windows& windows, const Located& located, const double* values,
                  const Nodes& nodes);

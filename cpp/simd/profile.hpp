@@ -78,12 +78,14 @@ struct CosineSeries {
 constexpr CosineSeries kCosine;
 
 /// 1 - r^inner, which is negative outside the support.
-KERNFIT_INLINE Lanes power_base(const Kernel& kernel, const Lanes& r2, double edge) {
+template <class V>
+KERNFIT_INLINE V power_base(const Kernel& kernel, const V& r2, double edge) {
   if (kernel.inner == 2) return edge - r2;
   return kernel.inner == 1 ? edge - sqrt(r2) : edge - r2 * sqrt(r2);
 }
 
-KERNFIT_INLINE Lanes profile(const Kernel& kernel, const Lanes& r2, double edge) {
+template <class V>
+KERNFIT_INLINE V profile(const Kernel& kernel, const V& r2, double edge) {
   switch (kernel.family) {
     case Family::power:
       if (kernel.outer == 0) return if_at_most(r2, 1.0, 1.0);

@@ -50,7 +50,7 @@ double tree_cost(const Sources& sources, const Request& request, size_t count, b
       making_proxies = std::min(size, met * real(count)) * proxies_cost(sources, request);
     met = std::min(met, with_proxies);
   }
-  const bool is_quick = sources.kernel.inner == 2 && sources.kernel.metric == Metric::euclidean;
+  const bool is_quick = is_function_of_square(sources.kernel);
   // Pairs alone gain from wider vectors; lattices wait for the cache instead.
   const double per_pair =
       ((has_edge ? 0.1 : 0.55) + 0.04 * dims + 0.06 * rows + (is_quick ? 0 : 0.5 * dims)) *

@@ -6,6 +6,7 @@
 #include "base/tuning.hpp"
 #include "engines/grid.hpp"
 #include "engines/reach.hpp"
+#include "engines/stamp.hpp"
 #include "engines/sweep.hpp"
 #include "engines/tree_engine.hpp"
 #include "sum/cost.hpp"
@@ -79,7 +80,11 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
   const bool is_stretched = !queries.stretch_squared.empty();
   const bool may_sweep = !is_stretched && sweep_supports(sources_);
   const bool may_transform = !is_stretched && gauss::Transform::supports(sources_, request_);
-  const bool may_grid = !is_stretched && grid_supports(sources_, queries);
+  const bool may_stamp = stamp_supports(sources_, request_, queries);
+  const bool may_grid = !is_stretched && (may_stamp || grid_supports(sources_, queries));
+  const auto by_grid = [&] {
+    return (may_stamp ? stamp_cost : grid_cost)(sources_, request_, queries);
+  };
   const bool invests = is_reused_ && sources_.size() > tuning::kSmallTree;
   const size_t count = std::max(queries.size, invests ? tuning::kExpectedQueries : 0);
 
@@ -88,10 +93,9 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
     // As if queries were many, so that sparse data too go through the lattice.
     if (engine == Engine::gauss_transform && may_transform)
       layout = gauss::Transform::layout(sources_, request_, std::max<size_t>(count, 1U << 22U));
-    const bool is_possible =
-        std::array{true, may_sweep, !layout.regions.empty(),
-                   may_grid && grid_cost(sources_, request_, queries) < kInfinity, true}
-            .at(forced);
+    const bool is_possible = std::array{true, may_sweep, !layout.regions.empty(),
+                                        may_grid && by_grid() < kInfinity, true}
+                                 .at(forced);
     return is_possible ? engine : Engine::tree;
   }
   const gauss::Transform* transform = transform_.peek();
@@ -124,7 +128,7 @@ Engine Plan::choose(const Queries& queries, gauss::Layout& layout) const {
     if (!layout.regions.empty())
       best = {count > queries.size ? cost / tuning::kSurcharge : cost, Engine::gauss_transform};
   } else if (may_grid) {
-    best = {grid_cost(sources_, request_, queries), Engine::grid};
+    best = {by_grid(), Engine::grid};
   }
   // If that engine keeps nothing, a plan that is called again invests in what it can keep.
   if (was_used_ && (may_grid || !layout.fits_at_once())) setup = 0;
@@ -161,7 +165,8 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
       missed = sum_by_lattices(queries, layout, consumer.take, was_used, team);
       break;
     case Engine::grid:
-      missed = sum_by_grid(sources_, request_, queries, consumer.take, team);
+      missed = (stamp_supports(sources_, request_, queries) ? sum_by_stamps : sum_by_grid)(
+          sources_, request_, queries, consumer.take, team);
       break;
     case Engine::direct:
       // Like the tree, it leaves later calls no pass over the points.
