@@ -123,6 +123,7 @@ double TreeBound::drop_beyond(std::span<const double> mass, double reach_squared
   }
   const double rough = std::max(
       distance_squared_at(kernel_, std::min(std::log(excess), kUnderflowDepth)), reach_squared);
+  // The gain moves the distance a little further, where it is itself larger.
   const double depth = depth_at(kernel_, rough) + std::log(gain_at(1.5 * rough, reach_squared));
   if (depth >= kUnderflowDepth) return distance_squared_at(kernel_, kUnderflowDepth);
   const double distance_squared = distance_squared_at(kernel_, depth);

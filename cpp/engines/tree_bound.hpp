@@ -28,8 +28,8 @@ class TreeBound {
   /// For a kernel without one: the squared distance beyond which points of this mass, by column,
   /// can be dropped. What they could have added goes into the errors.
   double drop_beyond(std::span<const double> mass, double reach_squared);
-  /// Bounds what is still out of reach. Where that is too much, returns a
-  /// further reach, for the nodes that `is_wanted`.
+  /// Bounds what is still out of reach. Where that is too much, returns a further reach, for the
+  /// nodes that `is_wanted`.
   std::optional<double> further_reach_squared(const Frontier& frontier, double reach_squared);
   [[nodiscard]] bool is_wanted(Tree::Node node) const;
   /// Writes the errors, once the moments are about each query.

@@ -26,7 +26,7 @@ constexpr std::array kVolumeShapes = {
     Shape{8, 0.3, 2.65, 7, 18},    // 3e-9
     Shape{12, 0.36, 2.4, 9, 17},   // 2e-12
     Shape{12, 0.3, 2.55, 9, 23},   // 4e-13
-    Shape{12, 0.24, 2.65, 9, 35},   // 9e-14
+    Shape{12, 0.24, 2.65, 9, 35},  // 9e-14
     Shape{16, 0.3, 2.35, 13, 23},  // 3e-15
     Shape{16, 0.22, 2.4, 16,
           34},  // the same, better at high orders, and with room for a narrow axis

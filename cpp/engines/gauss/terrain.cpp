@@ -72,7 +72,8 @@ std::optional<Cut> find_valley(std::span<const Point> points, const Point& low, 
       ++counts.at(static_cast<size_t>((point[axis] - low[axis]) * scale));
     // Bins count less with their distance, which finds the middle of a gap.
     std::array<double, kBins + 1> from_above{};
-    for (size_t bin = kBins; bin-- > 0;) from_above[bin] = (from_above[bin + 1] + counts[bin + 1]) / 4;
+    for (size_t bin = kBins; bin-- > 0;)
+      from_above[bin] = (from_above[bin + 1] + counts[bin + 1]) / 4;
     double from_below = 0;
     double below = 0;
     for (size_t bin = 0; bin < kBins; below += counts[bin++]) {

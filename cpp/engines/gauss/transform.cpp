@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "base/tuning.hpp"
-#include "engines/gauss/terrain.hpp"
 #include "engines/gauss/regions.hpp"
+#include "engines/gauss/terrain.hpp"
 
 namespace kernfit::gauss {
 namespace {
@@ -31,7 +31,9 @@ const Design& design_for(const Sources& sources, const Request& request, double 
 std::vector<tuning::Upgrade> upgrades(const Sources& sources, const Request& request,
                                       const Layout& plain, size_t n_queries) {
   const bool are_many = 4 * n_queries >= sources.size();
-  if (request.checked_order() >= 2) return are_many ? std::vector{tuning::kForFits} : std::vector<tuning::Upgrade>{};
+  const bool is_fit = request.checked_order() >= 2;
+  if (is_fit && are_many) return {tuning::kForFits};
+  if (is_fit) return {};
   // Below fewer points, the error is within rtol of one point's weight.
   const double height = 5 * request.rtol / plain.design->error(0);
   if (sources.dims() > 1 && has_cliffs(sources, height))
