@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from oracle import Case, TrueFit, TrueSums, forced
 
-from kernfit import _core
+from kernfit import Grid, _core
 from kernfit._engine import Own, Rows
 
 
@@ -185,3 +185,17 @@ def test_queries_below_a_cliff_of_points(d, shape):
     queries = Rows(np.outer(np.arange(-9, 1.0), np.eye(d)[0]))
     with forced("gauss_transform"):
         assert TrueSums(Case(x, queries, np.ones((n, 1)), 1.0)).faults() == []
+
+
+@pytest.mark.parametrize(
+    ("engine", "kernel"), [("gauss_transform", "gaussian"), ("grid", "tricube")]
+)
+@pytest.mark.parametrize("columns", [1, 4])
+def test_sorted_points_come_in_runs_of_one_cell(instruction_set, engine, kernel, columns):
+    rng, n = np.random.default_rng(19), 20_003
+    x = np.sort(rng.normal(size=(n, 1)), axis=0)
+    case = Case(x, Grid(np.linspace(-3, 3, 5)), rng.normal(size=(n, columns)), 2.0, kernel)
+    with forced(engine, instruction_set):
+        for truth in (TrueSums(case), TrueFit(case, degree=1)):
+            assert truth.faults() == []
+            assert _core.last_engine() == engine

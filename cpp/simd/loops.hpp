@@ -182,7 +182,7 @@ struct Values {
 struct Cells {
   double* powers;           ///< [cell][column][kCellPowers]
   double* mass;             ///< [cell][column], the absolute values; may be null
-  bool leads_with_weights;  ///< column 0 has no sign, and its mass is left out
+  bool leads_with_weights;  ///< column 0 has no sign, and its mass may be left out
   size_t wanted_powers;     ///< without a mass, the others may be left as they are
 };
 

@@ -55,7 +55,43 @@ void add_powers_and_mass(const Located& located, const double* values, Columns c
   if (whole < count) add(whole, count - whole);
 }
 
+/// Whether the points fill whole vectors, and all have one cell.
+inline bool is_one_run(const Located& located) {
+  const std::int32_t* cells = located.cells[0];
+  if (located.count == 0 || located.count % kWidth != 0 || cells[located.count - 1] != cells[0])
+    return false;
+  std::int32_t differences = 0;
+  for (size_t i = 0; i < located.count; ++i) differences |= cells[i] ^ cells[0];
+  return differences == 0;
+}
+
+/// Sorted points come in runs, whose additions to one cell would wait for each other in memory.
+inline void add_run(const Located& located, const Values& values, const Cells& cells) {
+  const size_t ones = values.omits_ones ? 1 : 0;
+  for (size_t column = 0; column < values.columns; ++column) {
+    auto sums = Vectors<kCellPowers>::all(0);
+    Batch mass(0.0);
+    for (size_t i = 0; i < located.count; i += kWidth) {
+      const Batch offsets = Batch::load_unaligned(located.offsets[0] + i);
+      Batch term = column < ones
+                       ? Batch(1.0)
+                       : Batch::load_unaligned(values.rows + (column - ones) * kStage + i);
+      mass += xsimd::abs(term);
+      unrolled<kCellPowers>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+        sums.part[k] += term;
+        term *= offsets;
+      });
+    }
+    const size_t place = static_cast<size_t>(located.cells[0][0]) * values.columns + column;
+    unrolled<kCellPowers>([&](size_t k) KERNFIT_LAMBDA_INLINE {
+      cells.powers[place * kCellPowers + k] += xsimd::reduce_add(sums.part[k]);
+    });
+    if (cells.mass != nullptr) cells.mass[place] += xsimd::reduce_add(mass);
+  }
+}
+
 inline void add_powers(const Located& located, const Values& values, const Cells& cells) {
+  if (is_one_run(located)) return add_run(located, values, cells);
   constexpr size_t kAll = kCellPowers / kWidth;
   const auto add = [&]<size_t Ones>(std::integral_constant<size_t, Ones>, auto columns) {
     if (cells.mass != nullptr && cells.leads_with_weights) {

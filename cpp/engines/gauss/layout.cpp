@@ -10,6 +10,8 @@ namespace {
 
 constexpr size_t kLeastSample = 512;
 constexpr size_t kMostSample = 4096;
+/// By the number of columns.
+constexpr std::array kRowsPerSampled{512.0, 64.0, 128.0};
 /// Fewer points of the sample are more likely part of a tail than a cluster.
 constexpr size_t kLeastCluster = 4;
 /// In standard deviations. A query that a nearer cut leaves out would have to search the core.
@@ -81,7 +83,8 @@ class Planner {
     if (fits && whole.lattices < 0.5 * (whole.spreading + whole.queries) + 3e5) return whole;
 
     // A small share of what the work itself costs.
-    const auto affordable = static_cast<size_t>((size_ + n_queries_) / (dims_ == 2 ? 64 : 128));
+    const auto affordable =
+        static_cast<size_t>((size_ + n_queries_) / kRowsPerSampled.at(dims_ - 1));
     std::vector<Point> sample =
         sample_of(sources_, std::clamp(affordable, kLeastSample, kMostSample));
     share_each_ = 1 / real(sample.size());

@@ -52,6 +52,8 @@ bool has_cliffs(const Sources& sources, double height) {
   }
   for (size_t k = 0; k < sample.size(); k += ceil_div(sample.size(), kProbes)) {
     if (!holds(sample, kLeastCrowd, sample[k], kTop)) continue;
+    // Long tails leave no side of so tall a peak empty, but they do its corners.
+    if (holds(sample, sample.size() / 2, sample[k], kTop)) return true;
     for (size_t face = 0; face < 2 * sources.dims(); ++face) {
       Point beside = sample[k];
       beside[face / 2] += (face % 2 == 0 ? -1 : 1) * (kTop + kFoot);

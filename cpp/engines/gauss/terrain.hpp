@@ -13,8 +13,9 @@ using Point = std::array<double, simd::kMaxLatticeDims>;
 /// Axes past the last are 0.
 std::vector<Point> sample_of(const Sources& sources, size_t count);
 
-/// Whether `height` points lie within a few standard deviations, with none just beside them. A
-/// lattice's error fades more slowly than the kernel, so queries below such a cliff miss.
+/// Whether `height` points lie within a few standard deviations, and are most of all or have none
+/// just beside them. A lattice's error fades more slowly than the kernel, so queries below such a
+/// cliff miss.
 bool has_cliffs(const Sources& sources, double height);
 
 struct Cut {
