@@ -242,7 +242,8 @@ gauss::Layout Plan::finer_layout(const gauss::Transform& transform, const Querie
   const double worth = tuning::kFinerShare * search_cost(queries, missed, invests);
   if (worth < transform.build_cost()) return {};
   // For a handful of queries, the layout would leave even the core to a search.
-  const gauss::Layout finer = transform.finer_layout(std::max(missed.size(), tuning::kFewQueries));
+  const gauss::Layout finer =
+      transform.finer_layout(std::max(missed.size(), tuning::kExpectedQueries));
   return finer.build_cost < worth ? finer : gauss::Layout{};
 }
 
