@@ -226,9 +226,7 @@ void Plan::mend_values(const gauss::Transform& transform, const Queries& queries
 }
 
 double Plan::search_cost(const Queries& queries, std::span<const Row> ids, bool invests) const {
-  // Their sums are small, so the search goes on until all the points together could not matter.
-  const double share =
-      share_in_reach(sources_, queries, request_.rtol / real(sources_.size()), ids);
+  const double share = share_in_reach(sources_, queries, request_.rtol, ids);
   double setup = setup_cost() * std::min(share * real(ids.size()), 1.0);
   // Queries miss beside a dense core, which a wide window meets by proxies.
   if (share > tuning::kCoreShare) setup += real(sources_.size()) * proxies_cost(sources_, request_);
@@ -241,9 +239,7 @@ gauss::Layout Plan::finer_layout(const gauss::Transform& transform, const Querie
   if (missed.empty()) return {};
   const double worth = tuning::kFinerShare * search_cost(queries, missed, invests);
   if (worth < transform.build_cost()) return {};
-  // For a handful of queries, the layout would leave even the core to a search.
-  const gauss::Layout finer =
-      transform.finer_layout(std::max(missed.size(), tuning::kExpectedQueries));
+  const gauss::Layout finer = transform.finer_layout(missed.size());
   return finer.build_cost < worth ? finer : gauss::Layout{};
 }
 
