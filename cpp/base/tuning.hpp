@@ -59,8 +59,15 @@ inline constexpr double kWideBlock = 0.02;
 /// within this share of the squared reach (rows: heavy-tailed/gauss-3d).
 inline constexpr size_t kSiftedNodes = 8;
 inline constexpr double kNearShare = 0.02;
+/// Sums that differ by this factor within a block each get a reach of their own (rows:
+/// clustered/nw-2d-grid).
+inline constexpr double kUnevenSums = 1e6;
 /// How much deeper than rtol its first search for plain sums goes, in the logarithm of the weight.
 inline constexpr double kSpareDepth = 5;
+
+/// A direct sum of more points than this settles its reach before it weighs them again (rows:
+/// skewed/nw-2d-grid).
+inline constexpr size_t kLargeWindow = 128;
 
 // The sweep (rows: epa-1d).
 /// The most bandwidths that a chunk of queries spans.

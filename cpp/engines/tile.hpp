@@ -37,6 +37,8 @@ class Tile {
   void recentre();
 
   [[nodiscard]] Box box() const { return {.low = low_, .high = high_}; }
+  /// A row of kLanes for each axis. Spare lanes repeat the last query.
+  [[nodiscard]] const double* coordinates() const { return coordinates_; }
   [[nodiscard]] size_t widest_axis() const { return widest_; }
   /// In bandwidths, along the widest axis.
   [[nodiscard]] double half_width() const { return half_widths_[widest_]; }

@@ -5,6 +5,12 @@
 #include "base/tuning.hpp"
 
 namespace kernfit {
+namespace {
+
+/// Scales multiply what underflow may hide, which has to stay this far below the allowance.
+constexpr double kAboveUnderflow = 1e3;
+
+}  // namespace
 
 TreeBound::TreeBound(const WeightedTree& points, const Omitted& omitted, const Request& request,
                      double atol, const Queries& queries, bool is_retry, const Tile& tile,
@@ -43,6 +49,7 @@ double TreeBound::first_reach_squared() const {
 void TreeBound::start() {
   points_.floor(tile_.box(), tile_.least_stretch_squared(), floor_.data());
   std::ranges::fill(dropped_, 0);
+  is_scaled_ = false;
   set_floors();
 }
 
@@ -106,12 +113,37 @@ double TreeBound::gain_at(double distance_squared, double reach_squared) const {
          (kernel_.variant == Variant::plain ? 1 : 1 + std::sqrt(distance_squared));
 }
 
-double TreeBound::allowance(size_t column) const {
+double TreeBound::allowance(size_t column, size_t lane) const {
   const double per_mass = request_.floor_per_mass.empty() ? 0 : request_.floor_per_mass[column];
+  const double size = block_.floors(column)[lane] + per_mass * block_.floors(0)[lane];
+  return tail_share_ * (request_.rtol * size + atol_);
+}
+
+double TreeBound::allowance(size_t column) const {
   double least = kInfinity;
   for (size_t lane = 0; lane < block_.count; ++lane)
-    least = std::min(least, block_.floors(column)[lane] + per_mass * block_.floors(0)[lane]);
-  return tail_share_ * (request_.rtol * least + atol_);
+    least = std::min(
+        least, is_scaled_ ? allowance(column, lane) / scales_[lane] : allowance(column, lane));
+  return least;
+}
+
+/// Far from the data, a block's sums differ by many orders. Its nearest queries would take in whole
+/// clusters if they had to be as accurate as its farthest.
+void TreeBound::set_scales(Frontier& frontier) {
+  if (kernel_.family != Family::gaussian || points_.sources().stretch != nullptr ||
+      !queries_.stretch_squared.empty())
+    return;
+  const size_t count = block_.count;
+  const auto [least, most] = range_of(count, [&](size_t lane) { return allowance(0, lane); });
+  const bool is_in_range =
+      least > kAboveUnderflow * block_.underflow[0] && most / least < kInfinity;
+  if (!is_in_range || most < tuning::kUnevenSums * least) return;
+  is_scaled_ = true;
+  for (size_t lane = 0; lane < simd::kLanes; ++lane) {
+    scales_[lane] = allowance(0, std::min(lane, count - 1)) / least;
+    handicaps_[lane] = distance_squared_at(kernel_, std::log(scales_[lane]));
+  }
+  frontier.handicap(tile_.coordinates(), handicaps_.data());
 }
 
 double TreeBound::drop_beyond(std::span<const double> mass, double reach_squared) {
@@ -132,8 +164,8 @@ double TreeBound::drop_beyond(std::span<const double> mass, double reach_squared
   return distance_squared;
 }
 
-std::optional<double> TreeBound::further_reach_squared(const Frontier& frontier,
-                                                       double reach_squared) {
+std::optional<double> TreeBound::further_reach_squared(Frontier& frontier, double reach_squared) {
+  set_scales(frontier);
   std::ranges::fill(tail_, 0);
   // Beyond the reach, the highest moment grows as this power of the depth.
   const double power = order_ / (kernel_.family == Family::gaussian ? 2 : 1);
@@ -161,8 +193,8 @@ std::optional<double> TreeBound::further_reach_squared(const Frontier& frontier,
   }
   // The bound falls quickly as large nodes are opened, so it pays to go out in short steps.
   const double step = std::min(0.5 * std::log(worst) + 1, first_depth_ / 2);
-  return distance_squared_at(kernel_,
-                             std::min(depth_at(kernel_, nearest) + step, kUnderflowDepth + 1));
+  const double depth = std::min(depth_at(kernel_, nearest) + step, kUnderflowDepth + 1);
+  return std::max(distance_squared_at(kernel_, depth), reach_squared);
 }
 
 bool TreeBound::is_wanted(Tree::Node node) const {
@@ -176,8 +208,11 @@ void TreeBound::cover_tail(double reach_squared, bool used_proxies) {
   const double rounding =
       8 * kRounding + (used_proxies ? WeightedTree::kSmoothError / std::pow(2, order_) : 0);
   for (size_t c = 0; c < block_.columns; ++c) {
-    for (size_t lane = 0; lane < block_.count; ++lane)
-      block_.errors(c)[lane] = tail_[c] + dropped_[c] + rounding * block_.floors(c)[lane];
+    for (size_t lane = 0; lane < block_.count; ++lane) {
+      // A handicap can put a weight past underflow, where the tail does not count it.
+      const double tail = is_scaled_ ? scales_[lane] * (tail_[c] + block_.underflow[c]) : tail_[c];
+      block_.errors(c)[lane] = tail + dropped_[c] + rounding * block_.floors(c)[lane];
+    }
   }
   cover_omitted(extra_depth(reach_squared));
   set_growth(typical_distance(extra_depth(reach_squared)));

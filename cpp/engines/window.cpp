@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/tuning.hpp"
 #include "simd/dispatch.hpp"
 
 namespace kernfit {
@@ -10,6 +11,8 @@ namespace {
 
 /// Far from the data, squared distances agree to within their rounding while weights do not.
 constexpr double kMargin = 1 + 1e-13;
+/// Past this, the next points are likely to change what the tail may be.
+constexpr double kModerateExcess = 1e12;
 
 }  // namespace
 
@@ -23,7 +26,8 @@ Window::Window(const WeightedTree& points, const Omitted& omitted, const Queries
       dims_(sources_.dims()),
       columns_(sources_.columns()),
       frontier_(points),
-      tail_(columns_) {
+      tail_(columns_),
+      allowances_(columns_) {
   for (size_t c = 0; c < columns_; ++c) {
     const double mass =
         points.mass(points.tree().root())[c] + (omitted.mass.empty() ? 0 : omitted.mass[c]);
@@ -115,7 +119,10 @@ void Window::open(Row query, double tolerance) {
   log_scale_ = depth_ = 0;
   is_complete_ = true;
   frontier_.start({centre_, centre_}, stretch_squared_);
-  if (is_compact(sources_.kernel)) return gather(kMargin);
+  if (is_compact(sources_.kernel)) {
+    gather(kMargin);
+    return tabulate();
+  }
 
   nearest_squared_ = kInfinity;
   find_nearest(points_.tree().root());
@@ -124,9 +131,8 @@ void Window::open(Row query, double tolerance) {
     return;
   }
   depth_ = std::log(1 / tolerance) + 2;
-  gather(
-      distance_squared_at(sources_.kernel, depth_at(sources_.kernel, nearest_squared_) + depth_) *
-      kMargin);
+  gather(reach_squared() * kMargin);
+  tabulate();
   reach_for(tolerance, false);
 }
 
@@ -147,43 +153,62 @@ bool Window::deepen(double tolerance) {
   return !is_compact(sources_.kernel) && size_ > 0 && reach_for(tolerance, true);
 }
 
-double Window::diameter() const {
-  const double depth = depth_at(sources_.kernel, nearest_squared_) + depth_;
-  return 2 * std::sqrt(distance_squared_at(sources_.kernel, depth) * stretch_squared_);
-}
+double Window::diameter() const { return 2 * std::sqrt(reach_squared() * stretch_squared_); }
 
 bool Window::reach_for(double tolerance, bool stops_at_news) {
-  const Kernel& kernel = sources_.kernel;
-  const double base = depth_at(kernel, nearest_squared_);
   const size_t size_before = size_;
-  const double clearance =
-      omitted_.clearance_squared ? omitted_.clearance_squared(centre_) : kInfinity;
   while (!(stops_at_news && size_ > size_before)) {
-    std::ranges::fill(tail_, 0);
-    for (const auto& [node, gap_squared] : frontier_.waiting()) {
-      const double depth = std::max(depth_at(kernel, gap_squared) - base, depth_);
-      const double weight = depth < kUnderflowDepth ? std::exp(-depth) : 0;
-      for (size_t c = 0; c < columns_; ++c)
-        tail_[c] += weight * (points_.mass(node)[c] * magnifiers_[c]);
-    }
-    const double clear_depth = depth_at(kernel, clearance) / kMargin - base;
-    double excess = 0;
-    is_complete_ = true;
-    for (size_t c = 0; c < columns_; ++c) {
-      double allowed = 0;
-      for (size_t i = 0; i < size_; ++i)
-        allowed += std::abs(weights()[i] * (values(c)[i] * magnifiers_[c]));
-      allowed *= unit_ * tolerance / 4;
-      if (tail_[c] > allowed) excess = std::max(excess, tail_[c] / allowed);
-      if (clear_depth < kUnderflowDepth &&
-          !(omitted_.mass[c] * magnifiers_[c] * std::exp(-clear_depth) <= allowed))
-        is_complete_ = false;
-    }
+    set_allowances(tolerance);
+    double excess = tail_excess();
     if (excess == 0) break;
-    depth_ += std::min(std::log(excess) + 1, depth_);
-    gather(distance_squared_at(kernel, base + depth_) * kMargin);
+    // The bound falls quickly as nodes are opened, so a large window goes out in short steps.
+    const bool creeps = size_ > tuning::kLargeWindow && excess < kModerateExcess;
+    do {
+      depth_ += std::min(std::log(excess) / (creeps ? 2 : 1) + 1, depth_);
+      gather(reach_squared() * kMargin);
+      excess = creeps ? tail_excess() : 0;
+    } while (excess > 0);
+    if (members_.size() > size_) tabulate();
   }
   return size_ > size_before;
+}
+
+double Window::reach_squared() const {
+  return distance_squared_at(sources_.kernel, depth_at(sources_.kernel, nearest_squared_) + depth_);
+}
+
+void Window::set_allowances(double tolerance) {
+  const Kernel& kernel = sources_.kernel;
+  const double clearance =
+      omitted_.clearance_squared ? omitted_.clearance_squared(centre_) : kInfinity;
+  const double clear_depth =
+      depth_at(kernel, clearance) / kMargin - depth_at(kernel, nearest_squared_);
+  is_complete_ = true;
+  for (size_t c = 0; c < columns_; ++c) {
+    const auto term = [kernel_weights = weights(), own = values(c), magnifier = magnifiers_[c]](
+                          size_t i) { return std::abs(kernel_weights[i] * (own[i] * magnifier)); };
+    allowances_[c] = sum_of(size_, term) * (unit_ * tolerance / 4);
+    if (clear_depth < kUnderflowDepth &&
+        !(omitted_.mass[c] * magnifiers_[c] * std::exp(-clear_depth) <= allowances_[c]))
+      is_complete_ = false;
+  }
+}
+
+/// What is out of reach over what may be, in the worst column; or 0 if that is at most 1.
+double Window::tail_excess() {
+  const double base = depth_at(sources_.kernel, nearest_squared_);
+  std::ranges::fill(tail_, 0);
+  for (const auto& [node, gap_squared] : frontier_.waiting()) {
+    const double depth = std::max(depth_at(sources_.kernel, gap_squared) - base, depth_);
+    const double weight = depth < kUnderflowDepth ? std::exp(-depth) : 0;
+    for (size_t c = 0; c < columns_; ++c)
+      tail_[c] += weight * (points_.mass(node)[c] * magnifiers_[c]);
+  }
+  double excess = 0;
+  for (size_t c = 0; c < columns_; ++c) {
+    if (tail_[c] > allowances_[c]) excess = std::max(excess, tail_[c] / allowances_[c]);
+  }
+  return excess;
 }
 
 void Window::gather(double reach_squared) {
@@ -210,7 +235,6 @@ void Window::gather(double reach_squared) {
         }
         return true;
       });
-  if (size_ == 0 || members_.size() > size_) tabulate();
 }
 
 void Window::tabulate() {
@@ -220,30 +244,37 @@ void Window::tabulate() {
   table_.hold((n_rows + 1) * stride_);
   double* weights = row(n_rows - 1);
   double* stretch = row(n_rows);
-  for (size_t i = 0; i < size_; ++i) {
-    const Member& point = members_[i];
-    for (size_t axis = 0; axis < dims_; ++axis) {
-      const double x = row(axis)[i] = point.x[axis * point.stride];
-      row(dims_ + axis)[i] = (x - centre_[axis]) / sources_.bandwidth[axis];
-    }
-    for (size_t c = 0; c < columns_; ++c) row(2 * dims_ + c)[i] = point.values[c * point.stride];
-    stretch[i] = stretch_squared(point.position);
+  const size_t size = size_;
+  const Member* members = members_.data();
+  for (size_t axis = 0; axis < dims_; ++axis) {
+    double* xs = row(axis);
+    double* us = row(dims_ + axis);
+    const double centre = centre_[axis];
+    const double bandwidth = sources_.bandwidth[axis];
+    for (size_t i = 0; i < size; ++i) xs[i] = members[i].x[axis * members[i].stride];
+    for (size_t i = 0; i < size; ++i) us[i] = (xs[i] - centre) / bandwidth;
+  }
+  for (size_t c = 0; c < columns_; ++c) {
+    double* own = row(2 * dims_ + c);
+    for (size_t i = 0; i < size; ++i) own[i] = members[i].values[c * members[i].stride];
   }
   if (is_shifted()) {
     weigh_shifted(weights);
   } else {
+    for (size_t i = 0; i < size; ++i) stretch[i] = stretch_squared(members[i].position);
     simd::loops().weigh(sources_.kernel, dims_, u(0), stride_, size_, stretch, weights);
     log_scale_ = 0;
   }
-  for (size_t i = 0; i < size_; ++i) weights[i] *= members_[i].level_weight;
+  for (size_t i = 0; !sources_.tables.empty() && i < size; ++i)
+    weights[i] *= members[i].level_weight;
   // Far levels, or kernels near their edges, can weigh so little that values would underflow.
   const double largest = size_ == 0 ? 0 : range_of(weights, size_).second;
   unit_ = sources_.kernel.variant == Variant::plain && largest > 0 && largest < 1e-30 ? largest : 1;
   for (size_t i = 0; unit_ < 1 && i < size_; ++i) weights[i] /= unit_;
   if (unit_ < 1) log_scale_ += std::log(unit_);
 
-  size_t kept = 0;
-  for (size_t i = 0; i < size_; ++i) {
+  auto kept = static_cast<size_t>(std::find(weights, weights + size, 0.0) - weights);
+  for (size_t i = kept; i < size; ++i) {
     // A slope is 0 at the query itself, but the other weights stay relative to that point's.
     if (weights[i] == 0 && sources_.kernel.variant != Variant::slope) continue;
     for (size_t k = 0; kept < i && k < n_rows; ++k) row(k)[kept] = row(k)[i];
@@ -300,10 +331,9 @@ void Window::weigh_shifted(double* weights) {
     anchor = static_cast<size_t>(std::find(weights, weights + size_, least) - weights);
   }
   log_scale_ = -depth_at(kernel, distance_squared(members_[anchor]));
-  for (size_t i = 0; i < size_; ++i) {
-    const double depth = weights[i];
-    weights[i] = depth < kUnderflowDepth ? std::exp(-depth) : 0;
-    if (kernel.variant != Variant::slope) continue;
+  std::fill(weights + size_, weights + stride_, 0.0);
+  simd::loops().depths_to_weights(weights, size_);
+  for (size_t i = 0; kernel.variant == Variant::slope && i < size_; ++i) {
     const double stretch = stretch_squared(members_[i].position);
     const double along = u(kernel.axis)[i];
     double divisor = stretch;

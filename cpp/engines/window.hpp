@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engines/weighted_tree.hpp"
+#include "engines/frontier.hpp"
 
 namespace kernfit {
 
@@ -66,6 +66,9 @@ class Window {
   void tabulate();
   void weigh_shifted(double* weights);
   bool reach_for(double tolerance, bool stops_at_news);
+  [[nodiscard]] double reach_squared() const;
+  void set_allowances(double tolerance);
+  double tail_excess();
 
   const WeightedTree& points_;
   const Sources& sources_;
@@ -84,8 +87,9 @@ class Window {
   std::vector<Member> members_;
   size_t size_ = 0, stride_ = 0;
   Buffer<double> table_, centre_space_;
-  /// Per column: what is out of reach, times a factor that keeps tiny values from underflowing.
-  std::vector<double> tail_, magnifiers_;
+  /// Per column: what is out of reach and what may be, times a factor that keeps tiny values from
+  /// underflowing.
+  std::vector<double> tail_, allowances_, magnifiers_;
 };
 
 }  // namespace kernfit

@@ -15,11 +15,11 @@ double reduce(size_t count, double start, Term term, Combine combine) {
   constexpr size_t kChains = 8;
   std::array<double, kChains> chains{};
   chains.fill(start);
-  size_t i = 0;
-  for (; i + kChains <= count; i += kChains) {
+  const size_t whole = count / kChains * kChains;
+  for (size_t i = 0; i < whole; i += kChains) {
     for (size_t k = 0; k < kChains; ++k) chains[k] = combine(chains[k], term(i + k));
   }
-  for (; i < count; ++i) start = combine(start, term(i));
+  for (size_t i = whole; i < count; ++i) start = combine(start, term(i));
   for (size_t k = 0; k < kChains / 2; ++k) chains[k] = combine(chains[k], chains[k + kChains / 2]);
   return combine(start, combine(combine(chains[0], chains[2]), combine(chains[1], chains[3])));
 }

@@ -11,6 +11,13 @@ inline void take_logs(double* values, size_t count) {
   for (size_t i = 0; i < count; i += Lanes::kSize) log(Lanes::load(values + i)).store(values + i);
 }
 
+inline void depths_to_weights(double* values, size_t count) {
+  for (size_t i = 0; i < count; i += Lanes::kSize) {
+    const Lanes depths = Lanes::load(values + i);
+    if_above(kUnderflowDepth - depths, 0.0, exp(0.0 - depths)).store(values + i);
+  }
+}
+
 inline void find_outside(const double* values, size_t chunks, size_t length, const double* low,
                          const double* high, std::uint64_t* bits) {
   constexpr size_t kRun = 16;

@@ -37,6 +37,7 @@ constinit const Loops KERNFIT_LOOPS = {
     .solve = solve,
     .quadratic_form = quadratic_form,
     .log = take_logs,
+    .depths_to_weights = depths_to_weights,
     .find_outside = find_outside,
     .find_misses = find_misses,
     .copy_and_bound = copy_and_bound,

@@ -306,6 +306,8 @@ struct Loops {
   void (*quadratic_form)(const QuadraticForm& form);
   /// In place, on `count` values rounded up to kLanes.
   void (*log)(double* values, size_t count);
+  /// The same for exp(-value), which is 0 from kUnderflowDepth.
+  void (*depths_to_weights)(double* values, size_t count);
   /// For each of `chunks` runs of `length` values, a multiple of 16 up to 48, writes a bit per
   /// value that is outside its own `low` and `high`, which have that length too.
   void (*find_outside)(const double* values, size_t chunks, size_t length, const double* low,
