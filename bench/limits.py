@@ -71,6 +71,14 @@ def binary(name: str, options: argparse.Namespace) -> Outcome:
     return race(Side(other.estimate, Check(other)), Side(work.estimate, name="continuous y"), None)
 
 
+def trimmed(shape: str, options: argparse.Namespace) -> Outcome:
+    """Most nodes of the grid are far from these data, and a trimmed fit need not reach for them."""
+    work = RESHAPED["nw-2d-grid"]
+    normal, other = sized(work, options), sized(work.reshaped(shape), options)
+    baseline = Side(partial(normal.estimate, trim=1e-3), name="normal data")
+    return race(Side(partial(other.estimate, trim=1e-3)), baseline, at_most(2))
+
+
 def copies(options: argparse.Namespace) -> Outcome:
     """What the memory system alone charges for a second column, where the first fits its cache."""
     work = sized(WORK["linear-1d-grid"], options)
@@ -178,6 +186,9 @@ RESHAPED = {
     "quadratic-1d": replace(WORK["gauss-1d"], degree=2),
     "linear-2d": replace(WORK["gauss-2d"], degree=1),
     "quadratic-2d": replace(WORK["gauss-2d"], degree=2),
+    "nw-1d-grid": replace(WORK["gauss-1d-grid"], degree=0),
+    "nw-2d-grid": replace(WORK["gauss-2d-grid"], degree=0),
+    "radial-2d-grid": replace(WORK["gauss-2d-grid"], h=0.24, kernel="epanechnikov"),
     "small-1d": Work(10_000, 1, 0.1, degree=1),
     "wide-2d": replace(WORK["gauss-2d"], h=1.0),
 }
@@ -194,6 +205,7 @@ ROWS: dict[str, Row] = {
         for name in ("cv-1d", "cv-2d-small", "cv-2d")
         for shape in ("clustered", "skewed", "heavy-tailed")
     },
+    **{f"trim/{shape}/nw-2d-grid": partial(trimmed, shape) for shape in ("clustered", "skewed")},
     "wide/gauss-2d": partial(wider, "gauss-2d", 1.0),
     **{f"nw/{name}": partial(regression, name) for name in (*LINEAR, "epa-1d", "epa-3d")},
     "nw/copies": copies,

@@ -103,6 +103,16 @@ struct Request {
   [[nodiscard]] size_t checked_order() const { return terms.order() - rough_orders; }
 };
 
+/// What a consumer lets a search leave undone.
+struct Leeway {
+  /// An error that any sum may have.
+  double atol = 0;
+  /// A query whose sum in column 0 is surely below this needs no accuracy at all.
+  double negligible_mass = 0;
+  /// Whether a query without a point in reach may miss, as a direct sum follows.
+  bool passes_lone_queries = true;
+};
+
 /// Moments about each of some queries, without the kernel's constant. Arrays have a row of `stride`
 /// lanes for each moment (see Terms::first_row) or for each column.
 struct Block {

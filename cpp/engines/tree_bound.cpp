@@ -13,12 +13,12 @@ constexpr double kAboveUnderflow = 1e3;
 }  // namespace
 
 TreeBound::TreeBound(const WeightedTree& points, const Omitted& omitted, const Request& request,
-                     double atol, const Queries& queries, bool is_retry, const Tile& tile,
+                     Leeway leeway, const Queries& queries, bool is_retry, const Tile& tile,
                      Block& block)
     : points_(points),
       omitted_(omitted),
       request_(request),
-      atol_(atol),
+      leeway_(leeway),
       queries_(queries),
       tile_(tile),
       block_(block),
@@ -116,7 +116,7 @@ double TreeBound::gain_at(double distance_squared, double reach_squared) const {
 double TreeBound::allowance(size_t column, size_t lane) const {
   const double per_mass = request_.floor_per_mass.empty() ? 0 : request_.floor_per_mass[column];
   const double size = block_.floors(column)[lane] + per_mass * block_.floors(0)[lane];
-  return tail_share_ * (request_.rtol * size + atol_);
+  return tail_share_ * (request_.rtol * size + leeway_.atol);
 }
 
 double TreeBound::allowance(size_t column) const {
@@ -185,7 +185,7 @@ std::optional<double> TreeBound::further_reach_squared(Frontier& frontier, doubl
     excess_[c] = tail_[c] == 0 ? 0 : tail_[c] / allowance(c);
     worst = std::max(worst, excess_[c]);
   }
-  if (worst <= 1) return std::nullopt;
+  if (worst <= 1 || is_negligible()) return std::nullopt;
 
   double nearest = kInfinity;
   for (const auto& [node, gap_squared] : frontier.waiting()) {
@@ -195,6 +195,15 @@ std::optional<double> TreeBound::further_reach_squared(Frontier& frontier, doubl
   const double step = std::min(0.5 * std::log(worst) + 1, first_depth_ / 2);
   const double depth = std::min(depth_at(kernel_, nearest) + step, kUnderflowDepth + 1);
   return std::max(distance_squared_at(kernel_, depth), reach_squared);
+}
+
+bool TreeBound::is_negligible() const {
+  for (size_t lane = 0; lane < block_.count; ++lane) {
+    const double most =
+        block_.sums(0)[lane] + dropped_[0] + tail_[0] * (is_scaled_ ? scales_[lane] : 1);
+    if (!(2 * most < leeway_.negligible_mass)) return false;
+  }
+  return true;
 }
 
 bool TreeBound::is_wanted(Tree::Node node) const {

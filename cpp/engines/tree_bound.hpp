@@ -14,8 +14,8 @@ inline constexpr double kReachMargin = 1 + 1e-12;
 /// One per thread. All that it is given must outlive it.
 class TreeBound {
  public:
-  TreeBound(const WeightedTree& points, const Omitted& omitted, const Request& request, double atol,
-            const Queries& queries, bool is_retry, const Tile& tile, Block& block);
+  TreeBound(const WeightedTree& points, const Omitted& omitted, const Request& request,
+            Leeway leeway, const Queries& queries, bool is_retry, const Tile& tile, Block& block);
 
   [[nodiscard]] double first_reach_squared() const;
   /// Takes up the block that the tile is aimed at, once it has its first sums.
@@ -45,6 +45,8 @@ class TreeBound {
   [[nodiscard]] double allowance(size_t column, size_t lane) const;
   /// The same for a column, per unit of each query's scale.
   [[nodiscard]] double allowance(size_t column) const;
+  /// Whether the tail could not raise any query above the negligible mass.
+  [[nodiscard]] bool is_negligible() const;
   void set_scales(Frontier& frontier);
   /// The most that a point's moments, as errors count them, exceed its weight at a distance.
   [[nodiscard]] double gain_at(double distance_squared, double reach_squared) const;
@@ -57,7 +59,7 @@ class TreeBound {
   const WeightedTree& points_;
   const Omitted& omitted_;
   const Request& request_;
-  double atol_;
+  Leeway leeway_;
   const Queries& queries_;
   const Tile& tile_;
   Block& block_;

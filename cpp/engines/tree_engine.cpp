@@ -30,7 +30,7 @@ class Search {
                  (is_compact(kernel_) || leeway.passes_lone_queries)),
         block_(request.terms, points.sources().columns(), simd::kLanes),
         tile_(points, request, queries, block_.moments.data()),
-        bound_(points, omitted, request, leeway.atol, queries, is_retry, tile_, block_),
+        bound_(points, omitted, request, leeway, queries, is_retry, tile_, block_),
         frontier_(points),
         mass_(block_.columns) {
     // Moments are taken about the block's centre, and lose digits in the move to each query.

@@ -9,14 +9,6 @@ struct TreeMisses {
   std::vector<Row> for_want_of_points, others;
 };
 
-/// What the tree may leave undone.
-struct Leeway {
-  /// An error that any sum may have.
-  double atol = 0;
-  /// Whether a query without a point in reach may miss, as a direct sum follows.
-  bool passes_lone_queries = false;
-};
-
 /// Sums by neighbour search: each leaf of a tree over the queries meets the points in its reach.
 ///
 /// Supports: everything. `ids` picks some of the queries; empty means all.

@@ -117,6 +117,11 @@ const LocalFit::Prepared& LocalFit::prepared(size_t power) const {
       [&] { return std::make_unique<Prepared>(sources_, options_, power); });
 }
 
+double LocalFit::trimmed_mass() const {
+  if (!options_.trim) return -kInfinity;
+  return *options_.trim > 0 ? *options_.trim * std::exp(-sources_.kernel.log_constant) : 0;
+}
+
 Solved LocalFit::solve(const Queries& queries, Block& block, size_t target) const {
   return solve(prepared(0), queries, block, {.first = target, .count = 1, .with_kernel = true});
 }
@@ -144,8 +149,7 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
   } else {
     prepared.discrete.mark_needed(queries, block, kPivotOverError / pivot_over_error, needed);
   }
-  const double trim =
-      !options_.trim ? -kInfinity : (*options_.trim > 0 ? *options_.trim * per_constant : 0);
+  const double trim = trimmed_mass();
   const double least = kAboveUnderflow * block.underflow[0];
   const bool is_sure =
       simd::loops().solve({.lanes = block.count,
@@ -192,8 +196,9 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
     std::int8_t& outcome = solved.outcome[lane];
     if (mass[lane] == 0 && error[lane] == 0 && is_compact(sources_.kernel)) {
       outcome = options_.trim ? kTrimmed : kEmpty;
-    } else if (mass[lane] > least && mass[lane] + error[lane] < trim &&
-               error[lane] <= options_.rtol * mass[lane]) {
+    } else if (mass[lane] + error[lane] + block.underflow[0] < trim &&
+               (!targets.with_mass ||
+                (mass[lane] > least && error[lane] <= options_.rtol * mass[lane]))) {
       outcome = kTrimmed;
     } else if (doubt[lane] != 0) {
       outcome = kDoubtful;
@@ -222,8 +227,8 @@ void LocalFit::fit(const Queries& queries, const FitOutput& out, Team& team,
       .first = 0,
       .count = out.slope != nullptr && options_.degree > 0 ? sources_.dims() + 1 : 1,
       .with_kernel = observer != nullptr,
-      .magnifies_underflow =
-          out.slope != nullptr && std::ranges::max(sources_.inverse) > kTinyUnit};
+      .magnifies_underflow = out.slope != nullptr && std::ranges::max(sources_.inverse) > kTinyUnit,
+      .with_mass = out.log_mass != nullptr};
   const auto make_redo = [&] {
     return [&, fit = window_fit()](Window& window, Row query) mutable {
       write_directly(fit, window, query, out);
@@ -234,7 +239,8 @@ void LocalFit::fit(const Queries& queries, const FitOutput& out, Team& team,
     write(sums, queries, block, solved, out);
     if (observer) observer(block, solved);
   };
-  sums.plan.run(queries, {.take = take, .make_redo = make_redo}, team);
+  const Leeway leeway{.negligible_mass = targets.with_mass ? 0 : trimmed_mass()};
+  sums.plan.run(queries, {.take = take, .make_redo = make_redo, .leeway = leeway}, team);
 }
 
 void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& block,

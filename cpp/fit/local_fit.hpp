@@ -87,8 +87,12 @@ class LocalFit {
     size_t first, count;
     bool with_kernel;
     bool magnifies_underflow = false;
+    /// Whether a trimmed window's kernel sum is wanted too.
+    bool with_mass = true;
   };
 
+  /// The kernel sum, without its constant, up to which a window is trimmed.
+  [[nodiscard]] double trimmed_mass() const;
   [[nodiscard]] const Prepared& prepared(size_t power) const;
   [[nodiscard]] Solved solve(const Prepared& prepared, const Queries& queries, Block& block,
                              Targets targets) const;

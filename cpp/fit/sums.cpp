@@ -98,7 +98,8 @@ void Sums::plain(const Queries& queries, std::optional<double> atol, double* out
   const auto write = [&](Row query, const std::vector<double>& sums, double log_scale) {
     for (size_t c = 0; c < n_columns; ++c) out[query * n_columns + c] = scaled(sums[c], log_scale);
   };
-  plan_.run(queries, {.take = take, .make_redo = redo_with(write), .atol = raw_atol}, team);
+  plan_.run(queries, {.take = take, .make_redo = redo_with(write), .leeway = {.atol = raw_atol}},
+            team);
 }
 
 void Sums::log(const Queries& queries, double* out, Team& team) const {

@@ -126,7 +126,8 @@ std::vector<Row> NonzeroRows::sum(const LatticeSum& on_lattices, const Queries& 
     const std::span<const Row> some = ids.subspan(first, std::min(step, ids.size() - first));
     Kept kept(some, queries.size, each);
     sum_by_tree(
-        points_, {}, request_, {}, queries, some, [&](Block& block) { kept.keep(block); }, team);
+        points_, {}, request_, {.passes_lone_queries = false}, queries, some,
+        [&](Block& block) { kept.keep(block); }, team);
     missed.push_back(on_lattices(some, [&](Block& block) {
       kept.put_into(block);
       block.underflow = underflow_;

@@ -23,10 +23,6 @@ std::vector<Row> all_of(const Queries& queries) {
   return ids;
 }
 
-Leeway leeway_of(const Consumer& consumer) {
-  return {.atol = consumer.atol, .passes_lone_queries = true};
-}
-
 /// Returns the queries for which the tree lacked points.
 std::vector<Row> sum_directly(const WeightedTree& points, const Omitted& omitted,
                               const Queries& queries, std::vector<Row> ids,
@@ -153,9 +149,9 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
           sources_.size() > tuning::kSmallTree && !sources_.index->has_tree(sources_.bandwidth)) {
         return finish(queries, all_of(queries), consumer, true, team);
       }
-      missed = sum_by_tree(points(team), {}, request_, leeway_of(consumer), queries, {},
-                           consumer.take, team)
-                   .others;
+      missed =
+          sum_by_tree(points(team), {}, request_, consumer.leeway, queries, {}, consumer.take, team)
+              .others;
       break;
     case Engine::sweep:
       missed =
@@ -262,7 +258,7 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
   std::vector<Row> left_to_caller;
   // Leaves in `ids` the queries for which the tree lacked points.
   const auto search = [&](const WeightedTree& points, const Omitted& omitted) {
-    TreeMisses misses = tries_tree ? sum_by_tree(points, omitted, request_, leeway_of(consumer),
+    TreeMisses misses = tries_tree ? sum_by_tree(points, omitted, request_, consumer.leeway,
                                                  queries, ids, consumer.take, team)
                                    : TreeMisses{{}, ids};
     ids = std::move(misses.for_want_of_points);

@@ -17,8 +17,7 @@ struct Consumer {
   Take take;
   /// Makes one thread's function for the rest, which opens the window on a query and uses it.
   std::function<std::function<void(Window&, Row)>()> make_redo;
-  /// An error that any sum may have.
-  double atol = 0;
+  Leeway leeway;
 };
 
 /// The sums of one request over one set of sources: the only place that chooses an engine.
