@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "engines/weighted_tree.hpp"
 
 namespace kernfit {
@@ -19,14 +21,16 @@ class Frontier {
   void start(Box box, double stretch_squared) {
     box_ = box;
     shrink_ = 1 / stretch_squared;
-    queries_ = nullptr;
+    queries_.reset();
     waiting_.assign(1, entry(tree_.tree().root()));
   }
 
-  /// Until the next start, a node's squared gap is the least, over the queries, of its own from the
-  /// query plus that query's handicap. Both are borrowed rows of kLanes. For Euclidean windows
-  /// without a stretch.
-  void handicap(const double* queries, const double* handicaps);
+  /// Until the next start, gaps are from these queries and not from their box. For Euclidean
+  /// windows without a stretch.
+  void handicap(const simd::Handicapped& queries) {
+    queries_ = queries;
+    for (Entry& one : waiting_) one = entry(one.node);
+  }
 
   /// Offers `take` each waiting node within reach that `wanted` accepts, and then the children of
   /// those that it refuses. It must take leaves.
@@ -56,9 +60,10 @@ class Frontier {
   [[nodiscard]] const std::vector<Entry>& waiting() const { return waiting_; }
 
  private:
-  [[nodiscard]] double handicapped_gap_squared(Node node) const;
   [[nodiscard]] Entry entry(Node node) const {
-    if (queries_ != nullptr) return {node, handicapped_gap_squared(node)};
+    if (queries_)
+      return {node,
+              simd::loops().least_gap(*queries_, tree_.tree().low(node), tree_.tree().high(node))};
     const double gap = tree_.gap_squared(node, box_) * shrink_;
     return {node,
             tree_.sources().stretch == nullptr ? gap : gap / tree_.most_stretch_squared(node)};
@@ -67,8 +72,7 @@ class Frontier {
   const WeightedTree& tree_;
   Box box_{};
   double shrink_ = 1;
-  const double* queries_ = nullptr;
-  const double* handicaps_ = nullptr;
+  std::optional<simd::Handicapped> queries_;
   std::vector<Entry> waiting_, queue_;
 };
 

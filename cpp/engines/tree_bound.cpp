@@ -143,7 +143,11 @@ void TreeBound::set_scales(Frontier& frontier) {
     scales_[lane] = allowance(0, std::min(lane, count - 1)) / least;
     handicaps_[lane] = distance_squared_at(kernel_, std::log(scales_[lane]));
   }
-  frontier.handicap(tile_.coordinates(), handicaps_.data());
+  frontier.handicap({.count = count,
+                     .dims = queries_.dims,
+                     .coordinates = tile_.coordinates(),
+                     .inverse = points_.sources().inverse.data(),
+                     .handicaps = handicaps_.data()});
 }
 
 double TreeBound::drop_beyond(std::span<const double> mass, double reach_squared) {

@@ -19,6 +19,7 @@ constinit const Loops KERNFIT_LOOPS = {
     .has_fma = kHasFma,
     .boxes_in_reach = boxes_in_reach,
     .queries_in_reach = queries_in_reach,
+    .least_gap = least_gap,
     .stage = stage,
     .flush = flush,
     .weigh = weigh,

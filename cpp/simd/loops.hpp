@@ -60,6 +60,15 @@ struct Tile {
   bool has_moments;          ///< set once any point has been added to them
 };
 
+/// Queries in rows of kLanes, each of which counts as farther from everything, by a squared
+/// distance.
+struct Handicapped {
+  size_t count, dims;
+  const double* coordinates;
+  const double* inverse;
+  const double* handicaps;
+};
+
 /// Consecutive points, stored by column.
 struct Run {
   const double* coordinates;
@@ -262,6 +271,8 @@ struct Loops {
                                   size_t count, double reach_squared);
   /// A bit for each query that may have one of up to kLanes points within `reach` bandwidths.
   std::uint64_t (*queries_in_reach)(const Tile& tile, const Run& run, double reach);
+  /// The least squared distance from a query to a box, with its handicap.
+  double (*least_gap)(const Handicapped& queries, const double* low, const double* high);
   /// Stages those points of `run` that are within a squared distance of the queries' box, and
   /// flushes whenever the stage is full.
   void (*stage)(Tile& tile, const Run& run, double reach_squared);

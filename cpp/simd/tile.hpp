@@ -3,6 +3,7 @@
 /// A block of queries, held in vectors, against one staged point after another.
 
 #include <cstring>
+#include <limits>
 
 #include "simd/profile.hpp"
 
@@ -83,6 +84,22 @@ inline std::uint64_t queries_in_reach(const Tile& tile, const Run& run, double r
     bits |= bits_at_most(nearest, reach) << lane;
   }
   return bits;
+}
+
+inline double least_gap(const Handicapped& queries, const double* low, const double* high) {
+  using V = Vectors<1>;
+  constexpr double kEndless = std::numeric_limits<double>::infinity();
+  V least = V::all(kEndless);
+  for (size_t lane = 0; lane < queries.count; lane += kWidth) {
+    V gap = V::load(queries.handicaps + lane);
+    for (size_t axis = 0; axis < queries.dims; ++axis) {
+      const V x = V::load(queries.coordinates + axis * kLanes + lane);
+      const V beyond = (x - min(max(x, low[axis]), high[axis])) * queries.inverse[axis];
+      gap = fma(beyond, beyond, gap);
+    }
+    least = min(least, gap);
+  }
+  return xsimd::reduce_min(least.part[0]);
 }
 
 /// For up to kLanes points.

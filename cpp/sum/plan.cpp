@@ -301,11 +301,16 @@ void Plan::search_nearby(const Queries& queries, const std::vector<Row>& ids, co
     return pick(Neighbourhood::kScopes[0]);
   });
   if (is_new ? near.points() == nullptr : !near.serves(queries, ids)) return;
-  search(*near.points(), near.omitted());
-  for (size_t step = 1; is_new && !ids.empty() && step < Neighbourhood::kScopes.size(); ++step) {
+  // After a large pick, the next would cost about as much as the whole tree.
+  const auto is_last = [&](const Neighbourhood& some) {
+    search(*some.points(), some.omitted());
+    return ids.empty() ||
+           some.points()->tree().points().size() > sources_.size() / tuning::kPointsPerPicked;
+  };
+  if (is_last(near) || !is_new) return;
+  for (size_t step = 1; step < Neighbourhood::kScopes.size(); ++step) {
     const auto wider = Neighbourhood::widest(step, pick);
-    if (!wider) return;
-    search(*wider->points(), wider->omitted());
+    if (!wider || is_last(*wider)) return;
   }
 }
 
