@@ -28,8 +28,9 @@ inline constexpr size_t kTinyTree = 1500;
 /// second, where the whole tree is built and lacks only its values.
 inline constexpr size_t kPointsPerStray = 4;
 inline constexpr size_t kPointsPerStrayWithTree = 64;
-/// A wider pick follows one that took at most one point in this many (rows: skewed/nw-1d-grid).
-inline constexpr size_t kPointsPerPicked = 5;
+/// No wider pick follows one that took over one point in this many, and left over one query in as
+/// many (rows: skewed/nw-1d-grid, skewed/linear-2d).
+inline constexpr size_t kLargePart = 5;
 /// Up to this many queries, asked once, index only the points near them.
 inline constexpr size_t kFewQueries = 100;
 /// A window of up to this many points takes the direct sum no longer than it takes the tree.

@@ -301,11 +301,14 @@ void Plan::search_nearby(const Queries& queries, const std::vector<Row>& ids, co
     return pick(Neighbourhood::kScopes[0]);
   });
   if (is_new ? near.points() == nullptr : !near.serves(queries, ids)) return;
-  // After a large pick, the next would cost about as much as the whole tree.
+  // After a large pick that leaves many queries, the next would cost about as much as the whole
+  // tree.
   const auto is_last = [&](const Neighbourhood& some) {
+    const size_t asked = ids.size();
     search(*some.points(), some.omitted());
-    return ids.empty() ||
-           some.points()->tree().points().size() > sources_.size() / tuning::kPointsPerPicked;
+    const size_t picked = some.points()->tree().points().size();
+    return ids.empty() || (picked > sources_.size() / tuning::kLargePart &&
+                           ids.size() > asked / tuning::kLargePart);
   };
   if (is_last(near) || !is_new) return;
   for (size_t step = 1; step < Neighbourhood::kScopes.size(); ++step) {
