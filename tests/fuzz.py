@@ -115,7 +115,7 @@ def draw_case(rng, engine, *, plain=False):
         elif engine == "gauss_transform":
             kernel, d = "gaussian", pick(rng, 1, 1, 2, 2, 3)
         elif engine == "grid":
-            d, place, product = pick(rng, 1, 1, 2, 2, 3), "grid", rng.random() < 0.5
+            d, place = pick(rng, 1, 1, 2, 3), "grid"
     n = pick(rng, 1, 2, 3, 4, 7, 8, 9, 17, 33, 65, 130, 300) if rng.random() < 0.98 else 2000
     # Past 20,000 points, the core answers a few queries from an index of their neighbours alone.
     is_large = not plain and d <= 3 and engine != "direct" and rng.random() < LARGE_SHARE

@@ -251,6 +251,14 @@ def test_tiny_values_count_where_their_products_with_raw_weights_underflow(engin
     assert TrueFit(case, degree=degree).faults() == []
 
 
+def test_a_slope_has_a_variance_where_its_terms_per_bandwidth_underflow(engine):
+    h = 1e-40
+    case = Case(h * np.array([[-1.0], [1], [21]]), Rows(np.zeros((1, 1))), np.ones((3, 1)), h)
+    noise = np.array([[0], [0], [1e-150]])
+    variance = case.local_fit(degree=1).variance(case.queries, noise, slope=0)
+    assert_allclose(variance, (21 * np.exp(-220) / 2 / h) ** 2 * 1e-150, rtol=1e-6)
+
+
 def test_a_huge_value_counts_where_its_raw_weight_underflows(engine):
     case = Case(np.array([[0.0], [19]]), Rows(np.array([[-20.0]])), np.array([[0], [1e150]]), 1.0)
     assert TrueFit(case).faults() == []

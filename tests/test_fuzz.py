@@ -46,6 +46,7 @@ HARD_CASES = {
     "a polynomial through the means of near ties": (119, [43505]),
     "tiny values far from the query": (122, [36923]),
     "the slope of a huge value at the edge of a window": (122, [83079]),
+    "a pivot that is only the error of an earlier term": (141, [39810]),
 }
 HARD_DISCRETE_CASES = {
     "an outlier whose weight cancels but for faint values": (111, [27924, 38298]),

@@ -91,6 +91,9 @@ void Variance::compute(const Queries& queries, size_t target, double* out, const
   const auto take = [&](Block& block) { finish(block, equivalent.data(), queries.size, out); };
   for (const Row query : squared_.run(queries, {.take = take}, team)) is_direct[query] = 1;
 
+  const double unit = target == 0 ? 1 : sources.inverse[target - 1];
+  for (size_t i = 0; target > 0 && i < queries.size * n_columns; ++i) out[i] = out[i] * unit * unit;
+
   std::vector<Row> ids;
   const std::string_view flags(is_direct.data(), queries.size);
   for (size_t query = flags.find(char{1}); query != std::string_view::npos;
@@ -106,14 +109,15 @@ void Variance::compute(const Queries& queries, size_t target, double* out, const
         // A weight per unit of w also serves the tied points that the window has merged.
         out[query * n_columns + c] =
             weights == nullptr ? nothing : sum_of(window.size(), [&](size_t i) {
-              return square(weights[i] / window.values(0)[i]) * window.values(c + 1)[i];
+              // In this order, a term is in range whenever its result is.
+              const double weight = weights[i] / window.values(0)[i] * unit;
+              const double noise = window.values(c + 1)[i];
+              return noise == 0 ? 0 : weight * noise * weight;
             });
       }
     };
   };
   direct_.redo(queries, std::move(ids), {.take = {}, .make_redo = make_redo}, team);
-  const double unit = target == 0 ? 1 : sources.inverse[target - 1];
-  for (size_t i = 0; target > 0 && i < queries.size * n_columns; ++i) out[i] = out[i] * unit * unit;
 }
 
 void Variance::finish(Block& block, const double* equivalent, size_t n_queries, double* out) const {

@@ -68,6 +68,7 @@ class Equations {
   [[nodiscard]] Lanes work(size_t a) const { return Lanes::load(slot(a)); }
   [[nodiscard]] double* inverse_pivot(size_t a) const { return slot(size_ + a); }
   [[nodiscard]] double* lower(size_t a, size_t b) const { return slot((2 + a) * size_ + b); }
+  [[nodiscard]] double* spare(size_t a) const { return slot((2 + size_) * size_ + a); }
   [[nodiscard]] double* coefficient(size_t column, size_t a) const {
     return task_.coefficients + ((column - 1) * size_ + a) * task_.stride + lane_;
   }
@@ -76,6 +77,8 @@ class Equations {
     for (size_t a = 0; a < size_; ++a) {
       const Lanes diagonal = at(task_.moments, task_.products[a * size_ + a]);
       Lanes pivot = diagonal;
+      // A pivot also inherits the errors of the terms that are taken out of it.
+      Lanes inherited = Lanes::all(0);
       for (size_t b = 0; b < a; ++b) {
         Lanes entry = at(task_.moments, task_.products[a * size_ + b]);
         for (size_t k = 0; k < b; ++k) entry = fnma(work(k), Lanes::load(lower(b, k)), entry);
@@ -83,9 +86,11 @@ class Equations {
         const Lanes ratio = entry * Lanes::load(inverse_pivot(b));
         ratio.store(lower(a, b));
         pivot = fnma(entry, ratio, pivot);
+        inherited = fma(abs(ratio), Lanes::load(spare(b)), inherited);
       }
-      const double growth =
-          a == 0 ? 1 : task_.pivot_over_error * task_.growth[task_.products[a * size_ + a]];
+      (inherited + task_.growth[a]).store(spare(a));
+      const Lanes growth = fma(inherited, inherited, task_.growth[task_.products[a * size_ + a]]) *
+                           (a == 0 ? 1 : task_.pivot_over_error);
       const Lanes needed = task_.needed == nullptr ? Lanes::all(1) : at(task_.needed, a);
       const Lanes least = fma(at(task_.error, 0) * needed, growth, abs(diagonal) * kLeastPivot);
       doubt_ = doubt_ + (needed - if_above(pivot, least, needed));
@@ -111,7 +116,7 @@ class Equations {
   /// With g the target's row of the inverse, the error is at most |g|'(dy + dM |beta|).
   KERNFIT_INLINE void check(size_t target) {
     substitute([&](size_t a) { return Lanes::all(a == target ? 1 : 0); });
-    double* reach = slot((2 + size_) * size_);
+    double* reach = spare(0);
     for (size_t k = 0; k < size_; ++k) {
       Lanes sum = Lanes::all(0);
       for (size_t a = 0; a < size_; ++a) {
