@@ -69,13 +69,12 @@ Layout Transform::layout(const Sources& sources, const Request& request, size_t 
   const auto cost = [&](const Layout& one) {
     return one.build_cost + real(n_queries) * one.query_cost;
   };
-  const Layout plain =
-      lay_out(sources, terms, design_for(sources, request, request.rtol), n_queries);
+  Layout plain = lay_out(sources, terms, design_for(sources, request, request.rtol), n_queries);
   if (cost(plain) < tuning::kLayoutCost) return plain;
   for (const auto [finer, dearer] : upgrades(sources, request, plain, n_queries)) {
     const Design& design = design_for(sources, request, request.rtol / finer);
     if (&design == plain.design) break;
-    const Layout other = lay_out(sources, terms, design, n_queries);
+    Layout other = lay_out(sources, terms, design, n_queries);
     if (cost(other) < dearer * cost(plain) && other.fits_at_once() && !other.regions.empty())
       return other;
   }
