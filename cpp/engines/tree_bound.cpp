@@ -204,7 +204,7 @@ std::optional<double> TreeBound::further_reach_squared(Frontier& frontier, doubl
 bool TreeBound::is_negligible() const {
   for (size_t lane = 0; lane < block_.count; ++lane) {
     const double most =
-        block_.sums(0)[lane] + dropped_[0] + tail_[0] * (is_scaled_ ? scales_[lane] : 1);
+        std::abs(block_.sums(0)[lane]) + dropped_[0] + tail_[0] * (is_scaled_ ? scales_[lane] : 1);
     if (!(2 * most < leeway_.negligible_mass)) return false;
   }
   return true;
