@@ -171,6 +171,27 @@ def draw_discrete_case(rng, engine, *, plain=False):
     return Case(points, queries, values, h, kernel, product, weights, checked=np.arange(8))
 
 
+def draw_far_case(rng, engine, *, plain=False):
+    """Dense points under the Gaussian, and blocks of queries many bandwidths from them."""
+    d, n = pick(rng, 1, 1, 2, 2, 2, 3), pick(rng, 40, 300, 2000, 2000)
+    points = rng.exponential(size=(n, d)) if rng.random() < 0.3 else draw_points(rng, n, d)
+    values = draw_values(rng, points, pick(rng, 1, 1, 2))
+    h = pick(rng, 0.1, 0.5, 2.0, 10.0, 100.0) * 10 ** rng.uniform(-0.3, 0.3, d)
+    direction = rng.normal(size=d)
+    distance = pick(rng, 2, 5, 10, 20, 36, 60, 300, 1e4) * direction / np.linalg.norm(direction)
+    steps = distance + pick(rng, 0.01, 1, 4, 20) * rng.uniform(-1, 1, (pick(rng, 3, 32, 100), d))
+    at = points[np.argmax(points @ direction)] + steps * h
+    # A second cluster, as far away on the queries' other side.
+    points[: pick(rng, 0, 0, 1, n // 3)] += 2 * distance * h
+    shift, scale = pick(rng, 0, 0, 0, 1e3, -1.7e9), pick(rng, 1, 1, 10 ** rng.uniform(-150, 150))
+    points, at = (points + shift) * scale, (at + shift) * scale
+    checked = np.sort(rng.permutation(len(at))[:4])
+    return Case(points, Rows(at), values, h * scale, weights=draw_weights(rng, n), checked=checked)
+
+
+FAMILIES = {"any": draw_case, "discrete": draw_discrete_case, "far": draw_far_case}
+
+
 def draw_neighbors(rng, case):
     counted = case.n if case.weights is None else np.count_nonzero(case.weights)
     if counted < 2 or rng.random() > 0.1:
@@ -287,7 +308,7 @@ def try_partial_out(rng, draw, engine, rtol, threads):
     return case, ("partial_out", options), faults
 
 
-def run_case(seed, index, discrete=False):
+def run_case(seed, index, family="any"):
     """A line that describes the case's first fault, or None."""
     rng = np.random.default_rng([seed, index])
     engine, threads = pick(rng, "", *_core.ENGINES), pick(rng, 1, 1, 2, 3)
@@ -296,13 +317,12 @@ def run_case(seed, index, discrete=False):
     rtol = pick(rng, 1e-3, 1e-6, 1e-9, 1e-9, 1e-9, 1e-12)
     attempt = pick(rng, *[try_sums] * 3, *[try_fit] * 5, try_public_sums, try_partial_out)
     setting = f"python tests/fuzz.py --seed {seed} --start {index} --cases 1"
-    setting += " --discrete" * discrete + "  # "
-    draw = draw_discrete_case if discrete else draw_case
+    setting += f" --family {family}  # "
     setting += f"{engine or 'planned'}, {instruction_set}, {rtol=}"
     with forced(engine, instruction_set), warnings.catch_warnings():
         warnings.simplefilter("error")
         try:
-            case, task, faults = attempt(rng, draw, engine, rtol, threads)
+            case, task, faults = attempt(rng, FAMILIES[family], engine, rtol, threads)
         except Exception as error:
             return f"{setting}, {attempt.__name__}: {error!r}"
     if not faults:
@@ -327,14 +347,14 @@ def main():
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--start", type=int, default=0, help="the first case's number")
-    parser.add_argument("--discrete", action="store_true", help="draw columns of few values")
+    parser.add_argument("--family", choices=FAMILIES, default="any", help="the kind of case")
     parser.add_argument("--trace", action="store_true", help="number each case, to find a crash")
     arguments = parser.parse_args()
     findings = 0
     for index in range(arguments.start, arguments.start + arguments.cases):
         if arguments.trace:
             print(index, file=sys.stderr, flush=True)
-        if finding := run_case(arguments.seed, index, arguments.discrete):
+        if finding := run_case(arguments.seed, index, arguments.family):
             findings += 1
             print(finding, flush=True)
     print(f"{findings} findings in {arguments.cases} cases")

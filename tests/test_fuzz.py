@@ -9,9 +9,9 @@ from kernfit._engine import Rows
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("discrete", [False, True])
-def test_the_fuzzer_finds_nothing(seed, discrete):
-    findings = (fuzz.run_case(seed, index, discrete) for index in range(60))
+@pytest.mark.parametrize("family", fuzz.FAMILIES)
+def test_the_fuzzer_finds_nothing(seed, family):
+    findings = (fuzz.run_case(seed, index, family) for index in range(60))
     assert list(filter(None, findings)) == []
 
 
@@ -63,7 +63,8 @@ HARD_DISCRETE_CASES = {
 @pytest.mark.parametrize("kind", HARD_CASES | HARD_DISCRETE_CASES)
 def test_hard_cases_meet_the_contract(kind):
     seed, indices = (HARD_CASES | HARD_DISCRETE_CASES)[kind]
-    findings = (fuzz.run_case(seed, index, kind in HARD_DISCRETE_CASES) for index in indices)
+    family = "discrete" if kind in HARD_DISCRETE_CASES else "any"
+    findings = (fuzz.run_case(seed, index, family) for index in indices)
     assert list(filter(None, findings)) == []
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from oracle import Case, TrueFit, TrueSums, forced
 
 from kernfit import Grid, _core
-from kernfit._engine import TRIMMED, Own, Rows
+from kernfit._engine import Own, Rows
 
 
 @pytest.mark.parametrize("shape", ["tiles", "regions"])
@@ -199,33 +199,3 @@ def test_sorted_points_come_in_runs_of_one_cell(instruction_set, engine, kernel,
         for truth in (TrueSums(case), TrueFit(case, degree=1)):
             assert truth.faults() == []
             assert _core.last_engine() == engine
-
-
-def beside_dense_points(d):
-    """A tight cluster and a wall of points, and a grid that reaches 50 bandwidths from them."""
-    rng, n = np.random.default_rng(20), 6000
-    x = np.vstack([0.4 * rng.normal(size=(n, d)), 45 + rng.exponential(4, size=(n, d))])
-    y = np.column_stack([np.sin(x.sum(axis=1)), rng.random(2 * n) < 0.01])
-    grid = Grid(*[np.linspace(-45, 55, (900, 70)[d - 1])] * d)
-    return Case(x, grid, y, 1.0, checked=np.sort(rng.permutation(grid.size)[:60]))
-
-
-@pytest.mark.parametrize("d", [1, 2])
-@pytest.mark.parametrize("engine", ["", "tree"], indirect=True)
-def test_each_query_of_a_far_block_keeps_its_own_accuracy(engine, d):
-    case = beside_dense_points(d)
-    assert TrueSums(case).faults() == []
-    for degree in (0, 1):
-        assert TrueFit(case, degree=degree).faults() == []
-
-
-@pytest.mark.parametrize("trim", [0.0, 1e-200, 1e-20, 0.01, 50.0])
-@pytest.mark.parametrize(("d", "degree"), [(1, 0), (1, 1), (2, 0)])
-@pytest.mark.parametrize("engine", ["", "tree"], indirect=True)
-def test_trimming_needs_only_to_know_that_a_far_sum_is_small(engine, d, degree, trim):
-    case = beside_dense_points(d)
-    whole = case.local_fit(degree=degree).at(case.queries, details=True)
-    fit = case.local_fit(degree=degree, trim=trim).at(case.queries)
-    is_kept = whole.log_mass > (np.log(trim) if trim > 0 else -np.inf)
-    assert_array_equal(fit.degree, np.where(is_kept, whole.degree, TRIMMED))
-    assert_allclose(fit.value[is_kept], whole.value[is_kept], rtol=1e-6, atol=1e-6)

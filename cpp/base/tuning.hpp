@@ -62,11 +62,20 @@ inline constexpr double kWideBlock = 0.02;
 /// within this share of the squared reach (rows: heavy-tailed/gauss-3d).
 inline constexpr size_t kSiftedNodes = 8;
 inline constexpr double kNearShare = 0.02;
-/// Sums that differ by this factor within a block each get a reach of their own (rows:
-/// clustered/nw-2d-grid).
-inline constexpr double kUnevenSums = 1e6;
 /// How much deeper than rtol its first search for plain sums goes, in the logarithm of the weight.
 inline constexpr double kSpareDepth = 5;
+
+// Anchored sums (rows: clustered/nw-2d-grid, skewed/nw-2d-grid).
+/// They take the blocks that are more than this squared distance from every leaf.
+inline constexpr double kFarGap = 0.25;
+/// A block is halved if its radius is above kAnchoredRadius and that share of its distance from the
+/// data. Above kWidestAnchored, that takes no search.
+inline constexpr double kAnchoredRadius = 5;
+inline constexpr double kAnchoredShare = 0.3;
+inline constexpr double kWidestAnchored = 30;
+/// One node may take one of this many parts of the error still allowed. With fewer, the first nodes
+/// leave nothing for the rest.
+inline constexpr double kPartsOfError = 512;
 
 /// A direct sum of more points than this settles its reach before it weighs them again (rows:
 /// skewed/nw-2d-grid).

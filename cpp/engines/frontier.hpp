@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "engines/weighted_tree.hpp"
 
 namespace kernfit {
@@ -21,15 +19,8 @@ class Frontier {
   void start(Box box, double stretch_squared) {
     box_ = box;
     shrink_ = 1 / stretch_squared;
-    queries_.reset();
-    waiting_.assign(1, entry(tree_.tree().root()));
-  }
 
-  /// Until the next start, gaps are from these queries and not from their box. For Euclidean
-  /// windows without a stretch.
-  void handicap(const simd::Handicapped& queries) {
-    queries_ = queries;
-    for (Entry& one : waiting_) one = entry(one.node);
+    waiting_.assign(1, entry(tree_.tree().root()));
   }
 
   /// Offers `take` each waiting node within reach that `wanted` accepts, and then the children of
@@ -61,9 +52,6 @@ class Frontier {
 
  private:
   [[nodiscard]] Entry entry(Node node) const {
-    if (queries_)
-      return {node,
-              simd::loops().least_gap(*queries_, tree_.tree().low(node), tree_.tree().high(node))};
     const double gap = tree_.gap_squared(node, box_) * shrink_;
     return {node,
             tree_.sources().stretch == nullptr ? gap : gap / tree_.most_stretch_squared(node)};
@@ -72,7 +60,6 @@ class Frontier {
   const WeightedTree& tree_;
   Box box_{};
   double shrink_ = 1;
-  std::optional<simd::Handicapped> queries_;
   std::vector<Entry> waiting_, queue_;
 };
 

@@ -107,6 +107,15 @@ void Block::set_queries(const Row* rows, size_t first, size_t size) {
   list_rows(rows, first, size, ids.data());
 }
 
+bool Block::add_error(size_t lane, double weight, std::span<const double> mass, double rounding) {
+  bool is_more = false;
+  for (size_t c = 0; c < columns; ++c) {
+    is_more = is_more || weight * mass[c] > errors(c)[lane] + rounding * floors(c)[lane];
+    errors(c)[lane] += weight * mass[c];
+  }
+  return is_more;
+}
+
 void Block::cover_far_mass(const Sources& sources) {
   const size_t without_sign =
       sources.squares_weights ? columns : (sources.leads_with_weights ? 1 : 0);

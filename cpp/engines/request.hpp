@@ -111,6 +111,22 @@ struct Leeway {
   double negligible_mass = 0;
   /// Whether a query without a point in reach may miss, as a direct sum follows.
   bool passes_lone_queries = true;
+  /// Whether blocks far from all points may be left untried, as an anchored sum follows.
+  bool passes_far_blocks = false;
+  /// Whether blocks may come with Anchors.
+  bool takes_anchors = false;
+};
+
+/// What a block's numbers are relative to, if not to the queries themselves. Rows are as in Block.
+struct Anchors {
+  /// Sums, errors, floors and underflow are over the exponential of this.
+  Buffer<double> log_scales;
+  /// [axis]: the moments are about the point at this u.
+  Buffer<double> offsets;
+  /// [term]: takes the place of the block's growth.
+  Buffer<double> growth;
+  /// Per column, the anchor's own absolute value.
+  std::vector<double> values;
 };
 
 /// Moments about each of some queries, without the kernel's constant. Arrays have a row of `stride`
@@ -149,6 +165,14 @@ struct Block {
   }
   /// The reverse: writes `in[query]` to each query's lane of `row`.
   void pick(const double* in, double* row) const;
+  /// Adds `weight` times each column's mass to a lane's errors. Returns whether that is more, in
+  /// some column, than the error so far and `rounding` times the floor.
+  bool add_error(size_t lane, double weight, std::span<const double> mass, double rounding = 0);
+  /// Makes a row of logarithms absolute, if they are relative to anchors.
+  void add_log_scales(double* row) const {
+    for (size_t lane = 0; anchors != nullptr && lane < count; ++lane)
+      row[lane] += anchors->log_scales[lane];
+  }
   /// Takes up `size` queries, as list_rows names them.
   void set_queries(const Row* rows, size_t first, size_t size);
   /// Adds to `missed` the queries whose error and floor fail `tolerance(column)` in some column.
@@ -179,6 +203,7 @@ struct Block {
   Buffer<double> floor;
   /// Per column, the most that weights too small for a double could have added.
   std::vector<double> underflow;
+  const Anchors* anchors = nullptr;
 
   /// For the consumer: scratch space, and where it adds the queries that miss the contract.
   Buffer<double> scratch;

@@ -89,12 +89,37 @@ void Tile::aim(const Columns& block_points, std::span<const Row> positions) {
   });
 }
 
-void Tile::begin() {
+size_t Tile::halve(const Columns& block_points, std::span<Row> positions) const {
+  const auto is_first = [x = block_points.column(widest_), low = low_[widest_],
+                         middle = low_[widest_] / 2 + high_[widest_] / 2](Row i) {
+    return x[i] < middle || x[i] == low;
+  };
+  return positions.size() - std::ranges::partition(positions, is_first).size();
+}
+
+void Tile::start() {
   for (size_t axis = 0; axis < tile_.dims; ++axis) {
     for (size_t i = axis * kLanes; i < (axis + 1) * kLanes; ++i) {
       offsets_[i] = (coordinates_[i] - centre_[axis]) * sources_.inverse[axis];
     }
   }
+  set_up_levels();
+  if (std::exchange(tile_.has_moments, false))
+    std::fill_n(tile_.moments, request_.terms.first_row(tile_.columns) * kLanes, 0.0);
+}
+
+void Tile::begin_about(const double* anchor) {
+  for (size_t axis = 0; axis < tile_.dims; ++axis) {
+    half_widths_[axis] += std::abs(anchor[axis] - centre_[axis]) * sources_.inverse[axis];
+    centre_[axis] = anchor[axis];
+  }
+  start();
+  set_up_dot_products();
+  std::fill_n(dot_queries_ + tile_.dims * kLanes, kLanes, 0.0);
+}
+
+void Tile::begin() {
+  start();
   // Dot products about the centre lose the roundings of the box's squared radius.
   const double loss =
       (real(tile_.dims) + 2) * kRounding * square(1 + 2 * std::sqrt(radius_squared()));
@@ -107,9 +132,6 @@ void Tile::begin() {
     tile_.edge = 1 + (real(tile_.dims) + 7) * kRounding;
     tile_.dot_queries = nullptr;
   }
-  set_up_levels();
-  if (std::exchange(tile_.has_moments, false))
-    std::fill_n(tile_.moments, request_.terms.first_row(tile_.columns) * kLanes, 0.0);
 }
 
 void Tile::set_up_dot_products() {

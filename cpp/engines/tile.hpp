@@ -14,6 +14,9 @@ class Tile {
 
   /// Takes the queries at these positions of `block_points`, and finds their box.
   void aim(const Columns& block_points, std::span<const Row> positions);
+  /// Orders those positions, which are not all tied, by the halves of their box. Returns how many
+  /// are in the first.
+  size_t halve(const Columns& block_points, std::span<Row> positions) const;
   /// A bit for each leaf of a node of at most kLanes leaves that is within a squared distance.
   [[nodiscard]] std::uint64_t leaves_in_reach(Tree::Node node, double reach_squared) const {
     const Tree& tree = points_.tree();
@@ -26,6 +29,9 @@ class Tile {
   }
   /// Prepares the loops for the queries last aimed at, and clears the moments.
   void begin();
+  /// The same for the Gaussian, but with moments about `anchor`, and weights over that point's. The
+  /// box stays, and its centre and half widths are lost.
+  void begin_about(const double* anchor);
   /// Tells `begin` that others have written to the moments.
   void spoil_moments() { tile_.has_moments = true; }
   /// Whether queries look for their own points, to leave them out, among those added from now on.
@@ -39,7 +45,9 @@ class Tile {
   [[nodiscard]] Box box() const { return {.low = low_, .high = high_}; }
   /// A row of kLanes for each axis. Spare lanes repeat the last query.
   [[nodiscard]] const double* coordinates() const { return coordinates_; }
-  [[nodiscard]] size_t widest_axis() const { return widest_; }
+  /// The same less the centre, in bandwidths.
+  [[nodiscard]] const double* offsets() const { return offsets_; }
+  [[nodiscard]] const double* centre() const { return centre_; }
   /// In bandwidths, along the widest axis.
   [[nodiscard]] double half_width() const { return half_widths_[widest_]; }
   [[nodiscard]] double half_width(size_t axis) const { return half_widths_[axis]; }
@@ -56,6 +64,7 @@ class Tile {
   }
 
  private:
+  void start();
   void set_up_dot_products();
   void set_up_levels();
 

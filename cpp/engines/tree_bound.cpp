@@ -5,13 +5,6 @@
 #include "base/tuning.hpp"
 
 namespace kernfit {
-namespace {
-
-/// Scales multiply what underflow may hide, which has to stay this far below the allowance.
-constexpr double kAboveUnderflow = 1e3;
-
-}  // namespace
-
 TreeBound::TreeBound(const WeightedTree& points, const Omitted& omitted, const Request& request,
                      Leeway leeway, const Queries& queries, bool is_retry, const Tile& tile,
                      Block& block)
@@ -49,7 +42,6 @@ double TreeBound::first_reach_squared() const {
 void TreeBound::start() {
   points_.floor(tile_.box(), tile_.least_stretch_squared(), floor_.data());
   std::ranges::fill(dropped_, 0);
-  is_scaled_ = false;
   set_floors();
 }
 
@@ -113,41 +105,11 @@ double TreeBound::gain_at(double distance_squared, double reach_squared) const {
          (kernel_.variant == Variant::plain ? 1 : 1 + std::sqrt(distance_squared));
 }
 
-double TreeBound::allowance(size_t column, size_t lane) const {
-  const double per_mass = request_.floor_per_mass.empty() ? 0 : request_.floor_per_mass[column];
-  const double size = block_.floors(column)[lane] + per_mass * block_.floors(0)[lane];
-  return tail_share_ * (request_.rtol * size + leeway_.atol);
-}
-
 double TreeBound::allowance(size_t column) const {
-  double least = kInfinity;
-  for (size_t lane = 0; lane < block_.count; ++lane)
-    least = std::min(
-        least, is_scaled_ ? allowance(column, lane) / scales_[lane] : allowance(column, lane));
-  return least;
-}
-
-/// Far from the data, a block's sums differ by many orders. Its nearest queries would take in whole
-/// clusters if they had to be as accurate as its farthest.
-void TreeBound::set_scales(Frontier& frontier) {
-  if (kernel_.family != Family::gaussian || points_.sources().stretch != nullptr ||
-      !queries_.stretch_squared.empty())
-    return;
-  const size_t count = block_.count;
-  const auto [least, most] = range_of(count, [&](size_t lane) { return allowance(0, lane); });
-  const bool is_in_range =
-      least > kAboveUnderflow * block_.underflow[0] && most / least < kInfinity;
-  if (!is_in_range || most < tuning::kUnevenSums * least) return;
-  is_scaled_ = true;
-  for (size_t lane = 0; lane < simd::kLanes; ++lane) {
-    scales_[lane] = allowance(0, std::min(lane, count - 1)) / least;
-    handicaps_[lane] = distance_squared_at(kernel_, std::log(scales_[lane]));
-  }
-  frontier.handicap({.count = count,
-                     .dims = queries_.dims,
-                     .coordinates = tile_.coordinates(),
-                     .inverse = points_.sources().inverse.data(),
-                     .handicaps = handicaps_.data()});
+  const double per_mass = request_.floor_per_mass.empty() ? 0 : request_.floor_per_mass[column];
+  const auto size = [per_mass, floors = block_.floors(column), mass = block_.floors(0)](
+                        size_t lane) { return floors[lane] + per_mass * mass[lane]; };
+  return tail_share_ * (request_.rtol * range_of(block_.count, size).first + leeway_.atol);
 }
 
 double TreeBound::drop_beyond(std::span<const double> mass, double reach_squared) {
@@ -168,8 +130,8 @@ double TreeBound::drop_beyond(std::span<const double> mass, double reach_squared
   return distance_squared;
 }
 
-std::optional<double> TreeBound::further_reach_squared(Frontier& frontier, double reach_squared) {
-  set_scales(frontier);
+std::optional<double> TreeBound::further_reach_squared(const Frontier& frontier,
+                                                       double reach_squared) {
   std::ranges::fill(tail_, 0);
   // Beyond the reach, the highest moment grows as this power of the depth.
   const double power = order_ / (kernel_.family == Family::gaussian ? 2 : 1);
@@ -203,8 +165,7 @@ std::optional<double> TreeBound::further_reach_squared(Frontier& frontier, doubl
 
 bool TreeBound::is_negligible() const {
   for (size_t lane = 0; lane < block_.count; ++lane) {
-    const double most =
-        std::abs(block_.sums(0)[lane]) + dropped_[0] + tail_[0] * (is_scaled_ ? scales_[lane] : 1);
+    const double most = std::abs(block_.sums(0)[lane]) + dropped_[0] + tail_[0];
     if (!(2 * most < leeway_.negligible_mass)) return false;
   }
   return true;
@@ -221,11 +182,8 @@ void TreeBound::cover_tail(double reach_squared, bool used_proxies) {
   const double rounding =
       8 * kRounding + (used_proxies ? WeightedTree::kSmoothError / std::pow(2, order_) : 0);
   for (size_t c = 0; c < block_.columns; ++c) {
-    for (size_t lane = 0; lane < block_.count; ++lane) {
-      // A handicap can put a weight past underflow, where the tail does not count it.
-      const double tail = is_scaled_ ? scales_[lane] * (tail_[c] + block_.underflow[c]) : tail_[c];
-      block_.errors(c)[lane] = tail + dropped_[c] + rounding * block_.floors(c)[lane];
-    }
+    for (size_t lane = 0; lane < block_.count; ++lane)
+      block_.errors(c)[lane] = tail_[c] + dropped_[c] + rounding * block_.floors(c)[lane];
   }
   cover_omitted(extra_depth(reach_squared));
   set_growth(typical_distance(extra_depth(reach_squared)));
@@ -240,12 +198,7 @@ void TreeBound::cover_omitted(double extra_depth) {
     const double depth = depth_at(kernel_, clearance);
     if (depth >= kUnderflowDepth) continue;
     const double weight = std::exp(-depth) * tail_growth(clearance, extra_depth);
-    bool lacks = false;
-    for (size_t c = 0; c < block_.columns; ++c) {
-      lacks = lacks || weight * omitted_.mass[c] > block_.errors(c)[lane];
-      block_.errors(c)[lane] += weight * omitted_.mass[c];
-    }
-    if (lacks) lacking_.push_back(query);
+    if (block_.add_error(lane, weight, omitted_.mass)) lacking_.push_back(query);
   }
 }
 

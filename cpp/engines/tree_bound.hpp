@@ -31,7 +31,7 @@ class TreeBound {
   double drop_beyond(std::span<const double> mass, double reach_squared);
   /// Bounds what is still out of reach. Where that is too much, returns a further reach, for the
   /// nodes that `is_wanted`.
-  std::optional<double> further_reach_squared(Frontier& frontier, double reach_squared);
+  std::optional<double> further_reach_squared(const Frontier& frontier, double reach_squared);
   [[nodiscard]] bool is_wanted(Tree::Node node) const;
   /// Writes the errors, once the moments are about each query.
   void cover_tail(double reach_squared, bool used_proxies);
@@ -41,13 +41,10 @@ class TreeBound {
   }
 
  private:
-  /// What all the points left out may add to one sum.
-  [[nodiscard]] double allowance(size_t column, size_t lane) const;
-  /// The same for a column, per unit of each query's scale.
+  /// What all the points left out may add to any of a column's sums.
   [[nodiscard]] double allowance(size_t column) const;
   /// Whether the tail could not raise any query above the negligible mass.
   [[nodiscard]] bool is_negligible() const;
-  void set_scales(Frontier& frontier);
   /// The most that a point's moments, as errors count them, exceed its weight at a distance.
   [[nodiscard]] double gain_at(double distance_squared, double reach_squared) const;
   [[nodiscard]] double extra_depth(double reach_squared) const;
@@ -68,9 +65,6 @@ class TreeBound {
   /// Per column: a floor for the whole block, what is out of reach, that over what may be, and what
   /// was dropped.
   std::vector<double> floor_, tail_, excess_, dropped_;
-  /// Per query, a factor on the tail; and the squared distance that costs a weight that factor.
-  std::array<double, simd::kLanes> scales_{}, handicaps_{};
-  bool is_scaled_ = false;
   std::vector<Row> lacking_;
   Buffer<double> row_;
 };

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "base/tuning.hpp"
@@ -28,6 +27,7 @@ class Search {
                                             : distance_squared_at(kernel_, kUnderflowDepth)),
         screens_(points.sources().stretch == nullptr && block_points.dims() <= 3 &&
                  (is_compact(kernel_) || leeway.passes_lone_queries)),
+        passes_far_blocks_(leeway.passes_far_blocks),
         block_(request.terms, points.sources().columns(), simd::kLanes),
         tile_(points, request, queries, block_.moments.data()),
         bound_(points, omitted, request, leeway, queries, is_retry, tile_, block_),
@@ -48,6 +48,10 @@ class Search {
   /// Sums for the queries at these positions of the query tree, which it may reorder.
   void run(std::span<Row> positions) {
     tile_.aim(block_points_, positions);
+    if (passes_far_blocks_ && !is_near(points_.tree().root())) {
+      for (const Row position : positions) misses_.far.push_back(block_points_.rows()[position]);
+      return;
+    }
     const std::span<Row> rest = without_lone_queries(positions);
     if (rest.size() == positions.size()) return sum_aimed(positions);
     if (!rest.empty()) sum(rest);
@@ -58,6 +62,12 @@ class Search {
     Node node;
     bool by_proxies;
   };
+
+  [[nodiscard]] bool is_near(Node node) const {
+    if (!points_.has_mass(node) || points_.gap_squared(node, tile_.box()) > tuning::kFarGap)
+      return false;
+    return node.is_leaf() || is_near(node.left()) || is_near(node.right());
+  }
 
   /// Moments would halve a block far wider than its windows down to single queries. So where few
   /// points are near, one look at them first sets aside the queries that have none.
@@ -121,12 +131,12 @@ class Search {
 
   void sum_into_tail() {
     // The nearest nodes show how large the sums are, and so which points of the others matter.
-    const auto is_near = [&](const Found& one) {
+    const auto is_first = [&](const Found& one) {
       return points_.gap_squared(one.node, tile_.box()) <
              tuning::kNearShare * reach_squared_ * tile_.most_stretch_squared();
     };
     const std::span<Found> far =
-        are_worth_sifting(found_) ? std::ranges::partition(found_, is_near) : std::span<Found>();
+        are_worth_sifting(found_) ? std::ranges::partition(found_, is_first) : std::span<Found>();
     add(std::span(found_).first(found_.size() - far.size()), extent_squared_);
     bound_.start();
     if (!far.empty()) add_sifted(far);
@@ -184,15 +194,9 @@ class Search {
 
   /// For a block whose queries are not all tied.
   void halve(std::span<Row> positions) {
-    const size_t axis = tile_.widest_axis();
-    const double low = tile_.box().low[axis];
-    const double high = tile_.box().high[axis];
-    const double middle = low / 2 + high / 2;
-    const double* x = block_points_.column(axis);
-    const auto upper =
-        std::ranges::partition(positions, [&](Row i) { return x[i] < middle || x[i] == low; });
-    sum(positions.first(positions.size() - upper.size()));
-    sum(upper);
+    const size_t count = tile_.halve(block_points_, positions);
+    sum(positions.first(count));
+    sum(positions.subspan(count));
   }
 
   /// Empty windows come one by one where data are sparse, so they are handed on in full blocks.
@@ -311,6 +315,8 @@ class Search {
   double extent_squared_;
   /// Whether it looks for lone queries.
   bool screens_;
+  bool passes_far_blocks_;
+
   double widest_ = kInfinity, reach_squared_ = 0;
   bool used_proxies_ = false;
 
@@ -334,26 +340,10 @@ TreeMisses sum_by_tree(const WeightedTree& points, const Omitted& omitted, const
   const bool is_same_tree = queries.is_every_point && ids.empty();
   const auto tree = is_same_tree ? nullptr : tree_of(queries, ids, sources.bandwidth, team);
   const Columns& block_points = (is_same_tree ? points.tree() : *tree).points();
-
-  const size_t count = block_points.size();
-  const size_t grain = Tree::kLeaf * std::clamp<size_t>(count / (256 * Tree::kLeaf), 1, 16);
-  const double cost = real(count) * real(points.tree().points().size() + 100) *
-                      real(request.terms.first_row(sources.columns()) + 2) / 4;
-  std::vector<TreeMisses> missed(ceil_div(count, grain));
-  team.run(missed.size(), cost, [&](Items& items) {
-    Search search(points, omitted, request, leeway, queries, block_points, take, !ids.empty(),
+  return search_blocks(points, request, block_points.size(), team, [&] {
+    return Search(points, omitted, request, leeway, queries, block_points, take, !ids.empty(),
                   team);
-    std::array<Row, Tree::kLeaf> positions{};
-    for (size_t item = 0; items.next(item);) {
-      for (size_t first = item * grain; first < std::min((item + 1) * grain, count);
-           first += Tree::kLeaf) {
-        std::iota(positions.begin(), positions.end(), static_cast<Row>(first));
-        search.run(std::span(positions).first(std::min(Tree::kLeaf, count - first)));
-      }
-      missed[item] = search.finish();
-    }
   });
-  return {joined(missed, &TreeMisses::for_want_of_points), joined(missed, &TreeMisses::others)};
 }
 
 }  // namespace kernfit

@@ -1,13 +1,8 @@
 #pragma once
 
-#include "engines/weighted_tree.hpp"
+#include "engines/blocks.hpp"
 
 namespace kernfit {
-
-/// Queries that missed: neighbours together, in an order that threads do not change.
-struct TreeMisses {
-  std::vector<Row> for_want_of_points, others;
-};
 
 /// Sums by neighbour search: each leaf of a tree over the queries meets the points in its reach.
 ///

@@ -14,6 +14,8 @@ namespace {
 /// Interpolating exp(x t) on [-1, 1] at 15 Chebyshev points is good to kSmoothError up to this x.
 constexpr size_t kSmoothProxies = 15;
 constexpr double kSmoothRate = 1.2;
+/// The most by which interpolation along one axis magnifies the error along another.
+constexpr double kLebesgue = 3.1;
 /// Points taken at a time. Much larger nodes get their proxies from their children's.
 constexpr size_t kBatch = 256;
 constexpr size_t kMaxProxies = 4096;
@@ -48,6 +50,8 @@ WeightedTree::WeightedTree(std::shared_ptr<const Tree> tree, const Sources& sour
       dims_(sources.dims()),
       columns_(sources.columns()),
       per_axis_(proxies_per_axis(sources, order)),
+      gaussian_factor_((std::pow(kLebesgue, real(dims_)) - 1) / (kLebesgue - 1) *
+                       std::pow(1.5, real(order))),
       values_(columns_ * tree_->points().stride()),
       mass_(columns_ * tree_->n_nodes()),
       facts_(tree_->n_nodes()),
@@ -137,6 +141,24 @@ bool WeightedTree::is_narrow(Node node, double distance, double stretch) const {
     if (half_width * rate > kSmoothRate * stretch) return false;
   }
   return true;
+}
+
+/// At n Chebyshev points, exp(x t) is interpolated to 2 (x / 2)^n / n! of its largest value.
+double WeightedTree::gaussian_error(Node node, Box box) const {
+  constexpr double kFactorial = 1.307674368e12;
+  static_assert(kSmoothProxies == 15);
+  const double outer = sources_.kernel.outer;
+  double steepest = 0;
+  for (size_t axis = 0; axis < dims_; ++axis) {
+    const double low = tree_->low(node)[axis];
+    const double high = tree_->high(node)[axis];
+    const double distance =
+        std::max(high - box.low[axis], box.high[axis] - low) * sources_.inverse[axis];
+    const double rate_squared = outer * (outer * square(distance) + real(per_axis_) / 2);
+    steepest = std::max(steepest, square((high - low) * sources_.inverse[axis] / 4) * rate_squared);
+  }
+  const double sixth = steepest * steepest * steepest;
+  return gaussian_factor_ * 2 / kFactorial * sixth * sixth * steepest * std::sqrt(steepest);
 }
 
 simd::Run WeightedTree::proxies(Node node) const {

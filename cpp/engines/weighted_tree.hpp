@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 
 #include "base/lazy.hpp"
@@ -63,6 +64,9 @@ class WeightedTree {
   /// Whether proxies are good for the kernel over this node, given that they do not meet an edge
   /// or a kink and are at most `distance` away; in a window stretched by `stretch`.
   [[nodiscard]] bool is_narrow(Node node, double distance, double stretch) const;
+  /// For the Gaussian at the queries in a box, a bound on the proxies' error, over the node's mass
+  /// times the largest weight and the largest monomial in its box.
+  [[nodiscard]] double gaussian_error(Node node, Box box) const;
 
   /// The least and the greatest squared distance between a node and a box, in bandwidths.
   [[nodiscard]] double gap_squared(Node node, Box box) const {
@@ -94,6 +98,28 @@ class WeightedTree {
     return total * total;
   }
 
+  /// Calls `visit(points)` for the leaves with mass that may be within `least` of a query, near
+  /// ones first. `visit` may lower that squared distance, which is over the stretches' squares.
+  template <class Visit>
+  void visit_nearest(const double* query, double stretch_squared, const double& least,
+                     Visit visit) const {
+    const auto descend = [&](const auto& self, Node node) -> void {
+      if (!has_mass(node)) return;
+      if (node.is_leaf()) return visit(points(node));
+      const auto entry = [&](Node child) {
+        return std::pair(
+            gap_squared(child, {query, query}) / (stretch_squared * most_stretch_squared(child)),
+            child);
+      };
+      std::array children{entry(node.left()), entry(node.right())};
+      if (children[1].first < children[0].first) std::swap(children[0], children[1]);
+      for (const auto& [gap, child] : children) {
+        if (gap < least) self(self, child);
+      }
+    };
+    descend(descend, tree_->root());
+  }
+
   /// Writes, per column, a lower bound on sum |K v| for every query in the box. Columns of one sign
   /// get 0, since their sums say it better.
   void floor(Box box, double stretch_squared, double* out) const;
@@ -110,6 +136,8 @@ class WeightedTree {
   std::shared_ptr<const Tree> tree_;
   const Sources& sources_;
   size_t dims_, columns_, per_axis_;
+  /// What more axes, and the moments' powers, multiply the error along one axis by.
+  double gaussian_factor_;
   bool has_signs_ = false;
   Buffer<double> values_, mass_, stretch_squared_, node_stretch_squared_;
   Buffer<Facts> facts_;

@@ -81,10 +81,9 @@ Window::Leaf Window::least_distances(const simd::Run& run) const {
   return least;
 }
 
-void Window::find_nearest(Node node) {
-  if (!points_.has_mass(node)) return;
-  if (node.is_leaf()) {
-    const simd::Run run = points_.points(node);
+void Window::find_nearest() {
+  nearest_squared_ = kInfinity;
+  points_.visit_nearest(centre_, stretch_squared_, nearest_squared_, [&](const simd::Run& run) {
     const Leaf least = least_distances(run);
     const auto consider = [&](size_t i) {
       if (least[i] > nearest_squared_) return;
@@ -96,17 +95,7 @@ void Window::find_nearest(Node node) {
     consider(static_cast<size_t>(std::min_element(least.data(), least.data() + run.count) -
                                  least.data()));
     for (size_t i = 0; i < run.count; ++i) consider(i);
-    return;
-  }
-  const auto entry = [&](Node child) {
-    const double gap = points_.gap_squared(child, {centre_, centre_});
-    return Frontier::Entry{child, gap / (stretch_squared_ * points_.most_stretch_squared(child))};
-  };
-  std::array children{entry(node.left()), entry(node.right())};
-  if (children[1].gap_squared < children[0].gap_squared) std::swap(children[0], children[1]);
-  for (const auto& child : children) {
-    if (child.gap_squared < nearest_squared_) find_nearest(child.node);
-  }
+  });
 }
 
 void Window::open(Row query, double tolerance) {
@@ -124,8 +113,7 @@ void Window::open(Row query, double tolerance) {
     return tabulate();
   }
 
-  nearest_squared_ = kInfinity;
-  find_nearest(points_.tree().root());
+  find_nearest();
   if (nearest_squared_ == kInfinity) {
     is_complete_ = !omitted_.clearance_squared;
     return;

@@ -60,7 +60,7 @@ class Window {
   [[nodiscard]] Member member(const simd::Run& run, size_t i) const;
   [[nodiscard]] double distance_squared(const Member& point) const;
   void write_depths(size_t anchor, double* depths) const;
-  void find_nearest(Node node);
+  void find_nearest();
   [[nodiscard]] Leaf least_distances(const simd::Run& run) const;
   void gather(double reach_squared);
   void tabulate();

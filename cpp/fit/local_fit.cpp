@@ -104,7 +104,8 @@ LocalFit::Prepared::Prepared(const Sources& sources, const FitOptions& options, 
 LocalFit::LocalFit(Sources sources, FitOptions options)
     : sources_(std::move(sources)),
       options_(std::move(options)),
-      n_basis_(Terms::count_up_to(sources_.dims(), options_.degree)) {
+      basis_(sources_.dims(), options_.degree, options_.degree),
+      n_basis_(basis_.size()) {
   Terms::count_up_to(sources_.dims(), 2 * options_.degree);
   if (options_.y_floor.size() != sources_.n_values || options_.degree > 4) {
     throw std::invalid_argument("a fit needs a floor for each column of y, and a degree up to 4");
@@ -132,11 +133,13 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
   const size_t stride = block.stride;
   const double per_constant = std::exp(-sources_.kernel.log_constant);
   const size_t n_coefficients = sources_.n_values * n_basis_;
-  double* coefficients = block.scratch.hold((n_coefficients + 2 * n_basis_ + 1) * stride +
-                                            n_basis_ * (n_basis_ + 3) * simd::kLanes);
+  double* coefficients =
+      block.scratch.hold((n_coefficients + (2 + targets.count) * n_basis_ + 1) * stride +
+                         n_basis_ * (n_basis_ + 3) * simd::kLanes);
   double* equivalent = coefficients + n_coefficients * stride;
   double* needed = equivalent + n_basis_ * stride;
-  double* doubt = needed + n_basis_ * stride;
+  double* readings = needed + n_basis_ * stride;
+  double* doubt = readings + targets.count * n_basis_ * stride;
   Solved solved{coefficients, equivalent, {}, false};
   if (block.is_empty) {
     solved.outcome.fill(options_.trim ? kTrimmed : kEmpty);
@@ -149,34 +152,44 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
   } else {
     prepared.discrete.mark_needed(queries, block, kPivotOverError / pivot_over_error, needed);
   }
+  const Anchors* anchors = block.anchors;
+  if (anchors != nullptr) {
+    // Each target is a coefficient about the query, and moves to the anchor as moments do.
+    std::fill_n(readings, targets.count * n_basis_ * stride, 0.0);
+    for (size_t k = 0; k < targets.count; ++k)
+      std::fill_n(readings + k * (n_basis_ + 1) * stride, stride, 1.0);
+    basis_.recentre(targets.count, anchors->offsets.data(), block.count, stride, readings);
+  }
   const double trim = trimmed_mass();
   const double least = kAboveUnderflow * block.underflow[0];
-  const bool is_sure =
-      simd::loops().solve({.lanes = block.count,
-                           .stride = stride,
-                           .columns = block.columns,
-                           .n_basis = n_basis_,
-                           .first_rest_row = terms.first_row(1),
-                           .n_rest_terms = terms.size(1),
-                           .products = prepared.products.data(),
-                           .needed = needed,
-                           .moments = block.moments.data(),
-                           .error = block.error.data(),
-                           .floor = block.floor.data(),
-                           .growth = block.growth.data(),
-                           .y_floor = options_.y_floor.data(),
-                           .y_cap = prepared.y_cap.data(),
-                           .heaviest = prepared.heaviest,
-                           .ridge = options_.ridge > 0 ? options_.ridge * per_constant : 0,
-                           .rtol = options_.rtol,
-                           .pivot_over_error = pivot_over_error,
-                           .least_mass = std::max(trim, least),
-                           .first_target = targets.first,
-                           .n_targets = targets.count,
-                           .coefficients = coefficients,
-                           .equivalent = equivalent,
-                           .doubt = doubt,
-                           .scratch = doubt + stride});
+  const bool is_sure = simd::loops().solve(
+      {.lanes = block.count,
+       .stride = stride,
+       .columns = block.columns,
+       .n_basis = n_basis_,
+       .first_rest_row = terms.first_row(1),
+       .n_rest_terms = terms.size(1),
+       .products = prepared.products.data(),
+       .needed = needed,
+       .moments = block.moments.data(),
+       .error = block.error.data(),
+       .floor = block.floor.data(),
+       .growth = anchors != nullptr ? anchors->growth.data() : block.growth.data(),
+       .readings = anchors != nullptr ? readings : nullptr,
+       .anchor_values = anchors != nullptr ? anchors->values.data() : nullptr,
+       .y_floor = options_.y_floor.data(),
+       .y_cap = prepared.y_cap.data(),
+       .heaviest = prepared.heaviest,
+       .ridge = options_.ridge > 0 ? options_.ridge * per_constant : 0,
+       .rtol = options_.rtol,
+       .pivot_over_error = pivot_over_error,
+       .least_mass = anchors != nullptr ? least : std::max(trim, least),
+       .first_target = targets.first,
+       .n_targets = targets.count,
+       .coefficients = coefficients,
+       .equivalent = equivalent,
+       .doubt = doubt,
+       .scratch = doubt + stride});
 
   // The direct sum scales its weights, so far from the data it sees values that underflow here.
   for (size_t c = 1; block.underflow[0] > 0 && c < block.columns; ++c) {
@@ -194,13 +207,16 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
   const double* error = block.errors(0);
   for (size_t lane = 0; lane < block.count; ++lane) {
     std::int8_t& outcome = solved.outcome[lane];
+    const double limit = anchors != nullptr && trim > 0
+                             ? std::exp(std::log(trim) - anchors->log_scales[lane])
+                             : trim;
     if (mass[lane] == 0 && error[lane] == 0 && is_compact(sources_.kernel)) {
       outcome = options_.trim ? kTrimmed : kEmpty;
-    } else if (mass[lane] + error[lane] + block.underflow[0] < trim &&
+    } else if (mass[lane] + error[lane] + block.underflow[0] < limit &&
                (!targets.with_mass ||
                 (mass[lane] > least && error[lane] <= options_.rtol * mass[lane]))) {
       outcome = kTrimmed;
-    } else if (doubt[lane] != 0) {
+    } else if (doubt[lane] != 0 || mass[lane] - error[lane] <= limit) {
       outcome = kDoubtful;
       block.missed.push_back(block.ids[lane]);
     }
@@ -239,7 +255,9 @@ void LocalFit::fit(const Queries& queries, const FitOutput& out, Team& team,
     write(sums, queries, block, solved, out);
     if (observer) observer(block, solved);
   };
-  const Leeway leeway{.negligible_mass = targets.with_mass ? 0 : trimmed_mass()};
+  const Leeway leeway{
+      .negligible_mass = targets.with_mass ? 0 : trimmed_mass(),
+      .takes_anchors = power == 0 && !observer && options_.ridge == 0 && sums.discrete.empty()};
   sums.plan.run(queries, {.take = take, .make_redo = make_redo, .leeway = leeway}, team);
 }
 
@@ -266,10 +284,15 @@ void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& bl
   if (out.log_mass != nullptr) {
     double* mass = block.sums(0);
     simd::loops().log(mass, count);
+    block.add_log_scales(mass);
+
     block.scatter(out.log_mass, 1, [mass, shift = sources_.kernel.log_constant](size_t lane) {
       return mass[lane] + shift;
     });
-    block.scatter(out.leverage, 1, solved.equivalent);
+    block.scatter(out.leverage, 1, [own = solved.equivalent, anchors = block.anchors](size_t lane) {
+      return anchors == nullptr ? own[lane]
+                                : std::exp(std::log(own[lane]) - anchors->log_scales[lane]);
+    });
   }
   block.scatter(out.degree, 1, solved.outcome.data());
   for (size_t lane = 0; !solved.is_whole && lane < count; ++lane) {

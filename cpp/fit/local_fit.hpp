@@ -105,6 +105,7 @@ class LocalFit {
 
   Sources sources_;
   FitOptions options_;
+  Terms basis_;
   size_t n_basis_;
   std::array<Lazy<Prepared>, 3> prepared_;
 };

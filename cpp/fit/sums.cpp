@@ -109,12 +109,16 @@ void Sums::log(const Queries& queries, double* out, Team& team) const {
     check(block, 0, false);
     double* sums = block.sums(0);
     simd::loops().log(sums, block.count);
+    block.add_log_scales(sums);
     block.scatter(out, 1, [sums, shift = log_factor_](size_t lane) { return sums[lane] + shift; });
   };
   const auto write = [&](Row query, const std::vector<double>& sums, double log_scale) {
     out[query] = std::log(sums[0]) + log_scale;
   };
-  plan_.run(queries, {.take = take, .make_redo = redo_with(write)}, team);
+  plan_.run(
+      queries,
+      {.take = take, .make_redo = redo_with(write), .leeway = {.takes_anchors = n_terms() == 1}},
+      team);
 }
 
 void Sums::moments(const Queries& queries, double* out, double* log_scale, Team& team) const {

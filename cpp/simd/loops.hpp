@@ -225,6 +225,10 @@ struct Solve {
   const double* error;
   const double* floor;
   const double* growth;
+  /// If the moments are not about the queries: [target][basis], each target as a combination of the
+  /// coefficients. The first target is then 0, and the growth has a row for each term.
+  const double* readings;
+  const double* anchor_values;  ///< with readings, by column: see Anchors
   const double* y_floor;
   const double* y_cap;  ///< the most that the window's mean |y| may count for
   double heaviest;      ///< the most sample weight that one place may have

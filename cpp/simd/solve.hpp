@@ -18,7 +18,7 @@ KERNFIT_INLINE Lanes mass_doubt(const Solve& task, size_t lane) {
 }
 
 /// One group of queries' equations, factored as L D L'. `Size` is size_t, or a small constant.
-template <class Size>
+template <class Size, bool HasReadings>
 class Equations {
  public:
   Equations(const Solve& task, size_t lane, Size size) : task_(task), lane_(lane), size_(size) {
@@ -37,6 +37,7 @@ class Equations {
     Lanes leverage = per_mass_;
     for (size_t a = 1; a < size_; ++a) {
       Lanes entry = Lanes::load(lower(a, 0));
+      if constexpr (HasReadings) entry = entry - reading(0, a);
       for (size_t b = 1; b < a; ++b) entry = fnma(Lanes::load(lower(a, b)), work(b), entry);
       entry.store(slot(a));
       leverage = fma(entry * entry, Lanes::load(inverse_pivot(a)), leverage);
@@ -44,6 +45,7 @@ class Equations {
     per_mass_ = if_at_most(leverage * task_.heaviest, kMostLeverage, per_mass_);
     for (size_t k = task_.n_targets; k-- > 0;) check(task_.first_target + k);
     for (size_t a = 0; a < size_; ++a) work(a).store(task_.equivalent + a * task_.stride + lane_);
+    if constexpr (HasReadings) move_to_query();
     doubt_ = doubt_ + mass_doubt(task_, lane_);
     doubt_.store(task_.doubt + lane_);
     return doubt_;
@@ -73,6 +75,41 @@ class Equations {
     return task_.coefficients + ((column - 1) * size_ + a) * task_.stride + lane_;
   }
 
+  [[nodiscard]] KERNFIT_INLINE auto growth(size_t term) const {
+    if constexpr (HasReadings) {
+      return at(task_.growth, term);
+    } else {
+      return task_.growth[term];
+    }
+  }
+  [[nodiscard]] KERNFIT_INLINE Lanes reading(size_t target, size_t a) const {
+    return HasReadings ? at(task_.readings, target * size_ + a) : Lanes::all(a == target ? 1 : 0);
+  }
+  /// A target of the polynomial whose coefficients are in rows `step` apart.
+  [[nodiscard]] KERNFIT_INLINE Lanes read(size_t target, const double* rows, size_t step) const {
+    Lanes sum = Lanes::load(rows + target * step);
+    for (size_t a = target + 1; HasReadings && a < size_; ++a)
+      sum = fma(reading(target, a), Lanes::load(rows + a * step), sum);
+    return sum;
+  }
+  [[nodiscard]] KERNFIT_INLINE Lanes fitted(size_t column, size_t target) const {
+    return read(target, coefficient(column, 0), task_.stride);
+  }
+
+  /// The anchor's own term in sum |l y|, for the target in work().
+  [[nodiscard]] KERNFIT_INLINE Lanes anchor_term(size_t column) const {
+    return HasReadings ? abs(work(0)) * task_.anchor_values[column] : Lanes::all(0);
+  }
+
+  /// Only the targets, and the first entry of the equivalent kernel, are moved.
+  KERNFIT_INLINE void move_to_query() const {
+    read(0, slot(0), Lanes::kSize).store(task_.equivalent + lane_);
+    for (size_t column = 1; column < task_.columns; ++column) {
+      for (size_t target = 0; target < task_.n_targets; ++target)
+        fitted(column, target).store(coefficient(column, target));
+    }
+  }
+
   KERNFIT_INLINE void factor() {
     for (size_t a = 0; a < size_; ++a) {
       const Lanes diagonal = at(task_.moments, task_.products[a * size_ + a]);
@@ -88,11 +125,11 @@ class Equations {
         pivot = fnma(entry, ratio, pivot);
         inherited = fma(abs(ratio), Lanes::load(spare(b)), inherited);
       }
-      (inherited + task_.growth[a]).store(spare(a));
-      const Lanes growth = fma(inherited, inherited, task_.growth[task_.products[a * size_ + a]]) *
-                           (a == 0 ? 1 : task_.pivot_over_error);
+      (inherited + growth(a)).store(spare(a));
+      const Lanes per_error = fma(inherited, inherited, growth(task_.products[a * size_ + a])) *
+                              (a == 0 ? 1 : task_.pivot_over_error);
       const Lanes needed = task_.needed == nullptr ? Lanes::all(1) : at(task_.needed, a);
-      const Lanes least = fma(at(task_.error, 0) * needed, growth, abs(diagonal) * kLeastPivot);
+      const Lanes least = fma(at(task_.error, 0) * needed, per_error, abs(diagonal) * kLeastPivot);
       doubt_ = doubt_ + (needed - if_above(pivot, least, needed));
       if_above(needed, 0.0, Lanes::all(1) / pivot).store(inverse_pivot(a));
     }
@@ -115,12 +152,12 @@ class Equations {
 
   /// With g the target's row of the inverse, the error is at most |g|'(dy + dM |beta|).
   KERNFIT_INLINE void check(size_t target) {
-    substitute([&](size_t a) { return Lanes::all(a == target ? 1 : 0); });
+    substitute([&](size_t a) { return reading(target, a); });
     double* reach = spare(0);
     for (size_t k = 0; k < size_; ++k) {
       Lanes sum = Lanes::all(0);
       for (size_t a = 0; a < size_; ++a) {
-        sum = fma(abs(work(a)), task_.growth[task_.products[a * size_ + k]], sum);
+        sum = fma(abs(work(a)), growth(task_.products[a * size_ + k]), sum);
       }
       sum.store(reach + k * Lanes::kSize);
     }
@@ -128,13 +165,14 @@ class Equations {
     const Lanes mass_error = at(task_.error, 0);
     // The weights themselves must be right, whatever y is.
     const Lanes weights_error = Lanes::load(reach) * mass_error;
-    doubt_ = doubt_ + unless_at_most(weights_error, tolerance, 1.0);
+    doubt_ = doubt_ + unless_at_most(weights_error, max(anchor_term(0), 1.0) * tolerance, 1.0);
     // So must the target's own entry of the inverse, which is the leverage of a value.
     Lanes own_error = Lanes::all(0);
     for (size_t b = 0; b < size_; ++b)
       own_error = fma(abs(work(b)), Lanes::load(reach + b * Lanes::kSize), own_error);
-    doubt_ = doubt_ + unless_at_most(own_error * mass_error,
-                                     work(target) * (kLeverageSlack * tolerance), 1.0);
+    doubt_ = doubt_ + unless_at_most(
+                          own_error * mass_error,
+                          read(target, slot(0), Lanes::kSize) * (kLeverageSlack * tolerance), 1.0);
     for (size_t column = 1; column < task_.columns; ++column) {
       Lanes through_matrix = Lanes::all(0);
       for (size_t b = 0; b < size_; ++b) {
@@ -144,13 +182,14 @@ class Equations {
       const Lanes error =
           fma(Lanes::load(reach), at(task_.error, column), through_matrix * mass_error);
       const Lanes sum = at(task_.moments, task_.first_rest_row + (column - 1) * task_.n_rest_terms);
-      const Lanes value = abs(Lanes::load(coefficient(column, 0)));
+      const Lanes value = abs(fitted(column, 0));
       const Lanes mean = at(task_.floor, column) * per_mass_;
       // Where no signs cancel, a fit far below the mean may have small weights where y is large.
       const Lanes trusted =
           max(fnma(abs(sum), per_mass_, mean), min(value * kMostMeanOverFit, mean * kSureShare));
-      const Lanes scale = max(max(min(trusted, task_.y_cap[column - 1]), value),
-                              abs(Lanes::load(coefficient(column, target))));
+      const Lanes scale =
+          max(max(min(trusted, task_.y_cap[column - 1]), max(value, anchor_term(column))),
+              abs(fitted(column, target)));
       const Lanes least =
           min(at(task_.floor, column) * Lanes::load(inverse_pivot(0)), task_.y_cap[column - 1]) *
           kLeastError;
@@ -201,10 +240,16 @@ inline bool solve(const Solve& shared_task) {
   // A copy, which stores through vectors cannot alias.
   const Solve task = shared_task;
   Lanes doubts = Lanes::all(0);
-  with_small_constant(task.n_basis, [&](auto size) {
+  const auto solve_all = [&]<bool HasReadings, class Size>(std::bool_constant<HasReadings>,
+                                                           Size size) {
     for (size_t lane = 0; lane < task.lanes; lane += Lanes::kSize)
-      doubts = doubts + Equations(task, lane, size).solve();
-  });
+      doubts = doubts + Equations<Size, HasReadings>(task, lane, size).solve();
+  };
+  if (task.readings != nullptr) {
+    solve_all(std::true_type{}, task.n_basis);
+  } else {
+    with_small_constant(task.n_basis, [&](auto size) { solve_all(std::false_type{}, size); });
+  }
   return total(doubts) == 0;
 }
 

@@ -8,7 +8,6 @@
 #include "engines/reach.hpp"
 #include "engines/stamp.hpp"
 #include "engines/sweep.hpp"
-#include "engines/tree_engine.hpp"
 #include "sum/cost.hpp"
 
 namespace kernfit {
@@ -21,39 +20,6 @@ std::vector<Row> all_of(const Queries& queries) {
   std::vector<Row> ids(queries.size);
   std::iota(ids.begin(), ids.end(), Row{0});
   return ids;
-}
-
-/// Returns the queries for which the tree lacked points.
-std::vector<Row> sum_directly(const WeightedTree& points, const Omitted& omitted,
-                              const Queries& queries, std::vector<Row> ids,
-                              const Consumer& consumer, Team& team) {
-  // Equal queries that follow each other share one window.
-  if (queries.points != nullptr && !queries.leaves_out &&
-      !points.sources().index->few_values(0).empty()) {
-    const auto row = [&](Row id) {
-      return std::span(queries.points + id * queries.dims, queries.dims);
-    };
-    std::ranges::sort(
-        ids, [&](Row a, Row b) { return std::ranges::lexicographical_compare(row(a), row(b)); });
-  }
-  const size_t grain = std::clamp<size_t>(ids.size() / 64, 1, 64);
-  Missed incomplete;
-  team.run(ceil_div(ids.size(), grain), 5e3 * real(ids.size()), [&](Items& items) {
-    Window window(points, omitted, queries, true);
-    const auto redo = consumer.make_redo();
-    for (size_t item = 0; items.next(item);) {
-      const auto some =
-          std::span(ids).subspan(item * grain, std::min(grain, ids.size() - item * grain));
-      for (size_t k = 0; queries.points != nullptr && k < some.size(); ++k)
-        prefetch(queries.points + some[k] * queries.dims, queries.dims);
-      for (const Row id : some) {
-        redo(window, id);
-        if (!window.is_complete()) incomplete.add({id});
-        if (window.size() > 10'000) team.check();
-      }
-    }
-  });
-  return incomplete.sorted();
 }
 
 }  // namespace
@@ -149,9 +115,7 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
           sources_.size() > tuning::kSmallTree && !sources_.index->has_tree(sources_.bandwidth)) {
         return finish(queries, all_of(queries), consumer, true, team);
       }
-      missed =
-          sum_by_tree(points(team), {}, request_, consumer.leeway, queries, {}, consumer.take, team)
-              .others;
+      missed = search_tree(points(team), {}, request_, queries, {}, consumer, team).others;
       break;
     case Engine::sweep:
       missed =
@@ -170,8 +134,9 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
       missed = all_of(queries);
       break;
   }
-  const bool tries_tree =
-      engine == Engine::tree ? is_worth_a_second_try(queries, missed) : engine != Engine::direct;
+  const bool tries_tree = engine == Engine::tree
+                              ? is_worth_a_second_try(sources_, request_, queries, missed)
+                              : engine != Engine::direct;
   return finish(queries, std::move(missed), consumer, tries_tree, team);
 }
 
@@ -239,15 +204,6 @@ gauss::Layout Plan::finer_layout(const gauss::Transform& transform, const Querie
   return finer.build_cost < worth ? finer : gauss::Layout{};
 }
 
-/// On a second try the tree reaches further for moments, and for nothing else. Windows of few
-/// points miss for their conditioning instead, and are quickly summed directly.
-bool Plan::is_worth_a_second_try(const Queries& queries, std::span<const Row> missed) const {
-  if (request_.checked_order() == 0 || is_compact(sources_.kernel)) return false;
-  return missed.size() < tuning::kFewQueries || !queries.stretch_squared.empty() ||
-         real(sources_.size()) * share_in_reach(sources_, queries, request_.rtol, missed) >
-             tuning::kSmallWindow;
-}
-
 void Plan::redo(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,
                 Team& team) const {
   finish(queries, std::move(ids), consumer, false, team);
@@ -258,9 +214,9 @@ std::vector<Row> Plan::finish(const Queries& queries, std::vector<Row> ids,
   std::vector<Row> left_to_caller;
   // Leaves in `ids` the queries for which the tree lacked points.
   const auto search = [&](const WeightedTree& points, const Omitted& omitted) {
-    TreeMisses misses = tries_tree ? sum_by_tree(points, omitted, request_, consumer.leeway,
-                                                 queries, ids, consumer.take, team)
-                                   : TreeMisses{{}, ids};
+    TreeMisses misses = tries_tree
+                            ? search_tree(points, omitted, request_, queries, ids, consumer, team)
+                            : TreeMisses{.others = ids};
     ids = std::move(misses.for_want_of_points);
     if (!consumer.make_redo) {
       std::ranges::copy(misses.others, std::back_inserter(left_to_caller));

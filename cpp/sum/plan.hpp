@@ -3,22 +3,13 @@
 #include <string>
 
 #include "engines/gauss/transform.hpp"
-#include "engines/window.hpp"
 #include "sum/neighbourhood.hpp"
 #include "sum/nonzero.hpp"
+#include "sum/search.hpp"
 
 namespace kernfit {
 
 enum class Engine : std::uint8_t { tree, sweep, gauss_transform, grid, direct };
-
-/// What turns sums into results. Both functions are called from many threads, for distinct queries.
-struct Consumer {
-  /// Uses the queries of a block that meet the contract, and lists the others in `missed`.
-  Take take;
-  /// Makes one thread's function for the rest, which opens the window on a query and uses it.
-  std::function<std::function<void(Window&, Row)>()> make_redo;
-  Leeway leeway;
-};
 
 /// The sums of one request over one set of sources: the only place that chooses an engine.
 ///
@@ -66,8 +57,7 @@ class Plan {
   /// Searches ever wider neighbourhoods, until `search` has left none of `ids`.
   void search_nearby(const Queries& queries, const std::vector<Row>& ids, const Search& search,
                      Team& team) const;
-  [[nodiscard]] bool is_worth_a_second_try(const Queries& queries,
-                                           std::span<const Row> missed) const;
+
   /// For the engines that sum over every point. The arguments must outlive the result.
   [[nodiscard]] Take without_own(const Queries& queries, const Take& take) const;
   void leave_own_out(const Queries& queries, Block& block) const;
