@@ -68,6 +68,9 @@ inline constexpr double kSpareDepth = 5;
 // Anchored sums (rows: clustered/nw-2d-grid, skewed/nw-2d-grid).
 /// They take the blocks that are more than this squared distance from every leaf.
 inline constexpr double kFarGap = 0.25;
+/// They also take the misses of a second search that met this many nodes (rows:
+/// clustered/quadratic-2d).
+inline constexpr size_t kManyNodes = 16;
 /// A block is halved if its radius is above kAnchoredRadius and that share of its distance from the
 /// data. Above kWidestAnchored, that takes no search.
 inline constexpr double kAnchoredRadius = 5;

@@ -11,7 +11,7 @@ namespace kernfit {
 /// change.
 struct TreeMisses {
   std::vector<Row> for_want_of_points, others;
-  /// Not tried: see Leeway::passes_far_blocks.
+  /// See Leeway::passes_far_blocks.
   std::vector<Row> far;
 };
 

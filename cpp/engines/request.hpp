@@ -111,7 +111,7 @@ struct Leeway {
   double negligible_mass = 0;
   /// Whether a query without a point in reach may miss, as a direct sum follows.
   bool passes_lone_queries = true;
-  /// Whether blocks far from all points may be left untried, as an anchored sum follows.
+  /// Whether queries far from all points, or at their edge, may be left to an anchored sum.
   bool passes_far_blocks = false;
   /// Whether blocks may come with Anchors.
   bool takes_anchors = false;

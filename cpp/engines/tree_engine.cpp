@@ -28,6 +28,7 @@ class Search {
         screens_(points.sources().stretch == nullptr && block_points.dims() <= 3 &&
                  (is_compact(kernel_) || leeway.passes_lone_queries)),
         passes_far_blocks_(leeway.passes_far_blocks),
+        is_retry_(is_retry),
         block_(request.terms, points.sources().columns(), simd::kLanes),
         tile_(points, request, queries, block_.moments.data()),
         bound_(points, omitted, request, leeway, queries, is_retry, tile_, block_),
@@ -209,8 +210,13 @@ class Search {
 
   void take() {
     take_(block_);
+    // Beside many points, a fit may be regular about an anchor, and spared a long direct sum.
+    std::vector<Row>& rest = passes_far_blocks_ && is_retry_ && nodes_added_ >= tuning::kManyNodes
+                                 ? misses_.far
+                                 : misses_.others;
+    nodes_added_ = 0;
     for (const Row query : block_.missed)
-      (bound_.lacks_points(query) ? misses_.for_want_of_points : misses_.others).push_back(query);
+      (bound_.lacks_points(query) ? misses_.for_want_of_points : rest).push_back(query);
     block_.missed.clear();
     tile_.spoil_moments();
   }
@@ -288,9 +294,8 @@ class Search {
     // Leaves that hold a query's own point take a slower loop, so they go together, last.
     own_leaves_.clear();
     tile_.set_may_be_own(false);
-    size_t done = 0;
     for (const auto& [node, by_proxies] : nodes) {
-      if (++done % 1024 == 0) team_.check();
+      if (++nodes_added_ % 1024 == 0) team_.check();
       if (by_proxies) {
         used_proxies_ = used_proxies_ || !points_.is_tied(node);
         tile_.add(points_.proxies(node), extent_squared_ * tile_.most_stretch_squared());
@@ -315,7 +320,8 @@ class Search {
   double extent_squared_;
   /// Whether it looks for lone queries.
   bool screens_;
-  bool passes_far_blocks_;
+  bool passes_far_blocks_, is_retry_;
+  size_t nodes_added_ = 0;
 
   double widest_ = kInfinity, reach_squared_ = 0;
   bool used_proxies_ = false;

@@ -41,10 +41,10 @@ Neighbourhood::Neighbourhood(const Sources& sources, size_t order, const Queries
   const bool is_known =
       std::ranges::equal(total_mass, std::span(kept, sources.columns()), is_close);
   omitted_.mass = is_known ? std::move(total_mass) : mass_without(rows, team);
-  // Every point left out is in the core.
+  bound_left_out();
   omitted_.clearance_squared = [this](const double* query) {
     const auto along = [&](size_t axis) {
-      return std::max({low_[axis] - query[axis], query[axis] - high_[axis], 0.0});
+      return std::max({left_out_low_[axis] - query[axis], query[axis] - left_out_high_[axis], 0.0});
     };
     return std::max(square(reach_), points_->distance_squared(along));
   };
@@ -184,6 +184,27 @@ Neighbourhood::Cells Neighbourhood::clear_cells() const {
   return clear;
 }
 
+void Neighbourhood::bound_left_out() {
+  for (size_t axis = 0; axis < dims_; ++axis) {
+    const auto is_taken = [&](size_t cell) {
+      Cells slab{.end = side_};
+      slab.end[axis] = 1 + (slab.begin[axis] = cell);
+      return !has_cell(slab, false);
+    };
+    size_t first = 1;
+    size_t last = side_[axis] - 2;
+    while (first < last && is_taken(first)) ++first;
+    while (first < last && is_taken(last)) --last;
+    // Rounding keeps order, so the points of later cells lie beyond any place in an earlier one.
+    const double low = middle_of(axis, first - 1);
+    const double high = middle_of(axis, last + 1);
+    left_out_low_[axis] =
+        std::cmp_less(cell_of(axis, low), first) ? std::max(low, low_[axis]) : low_[axis];
+    left_out_high_[axis] =
+        std::cmp_greater(cell_of(axis, high), last) ? std::min(high, high_[axis]) : high_[axis];
+  }
+}
+
 bool Neighbourhood::is_marked(size_t row) const {
   const double* x = sources_.index->row(row);
   size_t cell = 0;
@@ -205,9 +226,8 @@ std::vector<Row> Neighbourhood::marked_rows(Team& team) const {
   std::array<double, kMaxDims> low{};
   std::array<double, kMaxDims> high{};
   for (size_t axis = 0; axis < dims_; ++axis) {
-    const auto middle = [&](size_t cell) { return low_[axis] + (real(cell) - 0.5) / scale_[axis]; };
-    low[axis] = middle(clear.begin[axis]);
-    high[axis] = middle(clear.end[axis] - 1);
+    low[axis] = middle_of(axis, clear.begin[axis]);
+    high[axis] = middle_of(axis, clear.end[axis] - 1);
     if (std::cmp_less(cell_of(axis, low[axis]), clear.begin[axis]) ||
         std::cmp_greater_equal(cell_of(axis, high[axis]), clear.end[axis]))
       low[axis] = kInfinity;

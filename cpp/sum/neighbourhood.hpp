@@ -46,6 +46,9 @@ class Neighbourhood {
 
   void find_core(double tail, bool takes_light_tails);
   [[nodiscard]] std::int32_t cell_of(size_t axis, double x) const;
+  [[nodiscard]] double middle_of(size_t axis, size_t cell) const {
+    return low_[axis] + (real(cell) - 0.5) / scale_[axis];
+  }
   [[nodiscard]] size_t place(const Cell& cell) const {
     return (cell[0] * side_[1] + cell[1]) * side_[2] + cell[2];
   }
@@ -56,6 +59,7 @@ class Neighbourhood {
   [[nodiscard]] bool has_cell(const Cells& cells, bool is_marked) const;
   /// A box of cells without a mark. It ends before it begins if the median is marked.
   [[nodiscard]] Cells clear_cells() const;
+  void bound_left_out();
   [[nodiscard]] bool is_marked(size_t row) const;
   [[nodiscard]] bool seems_mostly_marked() const;
   [[nodiscard]] std::vector<Row> marked_rows(Team& team) const;
@@ -67,6 +71,8 @@ class Neighbourhood {
   double reach_;
   /// The core of the data is cut into cells. The outermost cells hold all that lies outside it.
   std::array<double, kMaxDims> low_{}, high_{}, scale_{};
+  /// A box that holds every point left out.
+  std::array<double, kMaxDims> left_out_low_{}, left_out_high_{};
   Cell side_{1, 1, 1}, median_{};
   std::vector<char> is_marked_;
   Omitted omitted_;

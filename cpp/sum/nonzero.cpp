@@ -1,7 +1,7 @@
 #include "sum/nonzero.hpp"
 
-#include "engines/tree_engine.hpp"
 #include "math/reduce.hpp"
+#include "sum/search.hpp"
 
 namespace kernfit {
 namespace {
@@ -125,9 +125,9 @@ std::vector<Row> NonzeroRows::sum(const LatticeSum& on_lattices, const Queries& 
   for (size_t first = 0; first < ids.size(); first += step) {
     const std::span<const Row> some = ids.subspan(first, std::min(step, ids.size() - first));
     Kept kept(some, queries.size, each);
-    sum_by_tree(
-        points_, {}, request_, {.passes_lone_queries = false}, queries, some,
-        [&](Block& block) { kept.keep(block); }, team);
+    const Consumer keeper{.take = [&](Block& block) { kept.keep(block); },
+                          .leeway = {.passes_lone_queries = false}};
+    search_tree(points_, {}, request_, queries, some, keeper, team);
     missed.push_back(on_lattices(some, [&](Block& block) {
       kept.put_into(block);
       block.underflow = underflow_;

@@ -122,7 +122,7 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
           sum_by_sweep(points(team), request_, queries, without_own(queries, consumer.take), team);
       break;
     case Engine::gauss_transform:
-      missed = sum_by_lattices(queries, layout, consumer.take, was_used, team);
+      missed = sum_by_lattices(queries, layout, consumer, was_used, team);
       break;
     case Engine::grid:
       missed = (stamp_supports(sources_, request_, queries) ? sum_by_stamps : sum_by_grid)(
@@ -141,7 +141,8 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
 }
 
 std::vector<Row> Plan::sum_by_lattices(const Queries& queries, const gauss::Layout& layout,
-                                       const Take& take, bool invests, Team& team) const {
+                                       const Consumer& consumer, bool invests, Team& team) const {
+  const Take& take = consumer.take;
   const auto build = [&] {
     return std::make_unique<gauss::Transform>(sources_, request_, layout, team);
   };
@@ -154,7 +155,8 @@ std::vector<Row> Plan::sum_by_lattices(const Queries& queries, const gauss::Layo
     return misses;
   };
   const auto [missed, outside] = sum_on(transform, {});
-  const gauss::Layout finer = finer_layout(transform, queries, missed, invests);
+  const gauss::Layout finer =
+      finer_layout(transform, queries, missed, consumer.leeway, invests, team);
   if (finer.regions.empty()) return joined<std::vector<Row>>({missed, outside});
   const auto again = sum_on(gauss::Transform(sources_, request_, finer, team), missed);
   return joined<std::vector<Row>>({again.on_lattices, again.outside, outside});
@@ -196,11 +198,31 @@ double Plan::search_cost(const Queries& queries, std::span<const Row> ids, bool 
 
 /// Ill-conditioned fits, as in tight clusters or at the data's edge, miss where pairs are many.
 gauss::Layout Plan::finer_layout(const gauss::Transform& transform, const Queries& queries,
-                                 std::span<const Row> missed, bool invests) const {
+                                 std::span<const Row> missed, Leeway leeway, bool invests,
+                                 Team& team) const {
   if (missed.empty()) return {};
-  const double worth = tuning::kFinerShare * search_cost(queries, missed, invests);
+  const auto worth_of = [&](std::span<const Row> ids) {
+    return ids.empty() ? 0 : tuning::kFinerShare * search_cost(queries, ids, invests);
+  };
+  double worth = worth_of(missed);
   if (worth < transform.build_cost()) return {};
   const gauss::Layout finer = transform.finer_layout(missed.size());
+  if (finer.regions.empty() || finer.build_cost >= worth) return {};
+  // Queries too far out for it as well need their search, and its tree, in any case.
+  const Take list_too_far = [&](Block& block) {
+    for (size_t lane = 0; lane < block.count; ++lane) {
+      const double error =
+          block.errors(0)[lane] * finer.design->error(0) / transform.design().error(0);
+      const double mass = std::abs(block.sums(0)[lane]);
+      if (error > request_.rtol * std::max(mass, block.floors(0)[lane]) + leeway.atol &&
+          mass + error > leeway.negligible_mass)
+        block.missed.push_back(block.ids[lane]);
+    }
+  };
+  // In one column, a lattice costs less than the part of that tree which it spares.
+  if (transform_.peek() != nullptr && sources_.dims() > 1)
+    worth -= worth_of(
+        transform.sum(queries, missed, without_own(queries, list_too_far), team).on_lattices);
   return finer.build_cost < worth ? finer : gauss::Layout{};
 }
 

@@ -39,7 +39,7 @@ class Plan {
   Engine choose(const Queries& queries, gauss::Layout& layout) const;
   /// With `invests`, a tree that later calls can use counts as free.
   std::vector<Row> sum_by_lattices(const Queries& queries, const gauss::Layout& layout,
-                                   const Take& take, bool invests, Team& team) const;
+                                   const Consumer& consumer, bool invests, Team& team) const;
   /// Answers the queries that missed because the values near them are 0, and leaves the others.
   void mend_values(const gauss::Transform& transform, const Queries& queries,
                    std::vector<Row>& missed, const Take& take, bool invests, Team& team) const;
@@ -49,7 +49,7 @@ class Plan {
   /// Without regions if a search would answer these queries sooner.
   [[nodiscard]] gauss::Layout finer_layout(const gauss::Transform& transform,
                                            const Queries& queries, std::span<const Row> missed,
-                                           bool invests) const;
+                                           Leeway leeway, bool invests, Team& team) const;
   std::vector<Row> finish(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,
                           bool tries_tree, Team& team) const;
   [[nodiscard]] bool is_worth_picking(const Queries& queries, size_t count) const;

@@ -1,7 +1,5 @@
 #include "sum/search.hpp"
 
-#include <utility>
-
 #include "base/tuning.hpp"
 #include "engines/anchored.hpp"
 #include "engines/reach.hpp"
@@ -16,10 +14,6 @@ TreeMisses search_tree(const WeightedTree& points, const Omitted& omitted, const
   leeway.passes_far_blocks = anchors_support(points.sources(), request, leeway, queries);
   TreeMisses misses =
       sum_by_tree(points, omitted, request, leeway, queries, ids, consumer.take, team);
-  // At the data's edge too, a fit is better conditioned about its anchor.
-  if (leeway.passes_far_blocks && !ids.empty() && !misses.others.empty() &&
-      is_worth_a_second_try(points.sources(), request, queries, misses.others))
-    std::ranges::copy(std::exchange(misses.others, {}), std::back_inserter(misses.far));
   if (misses.far.empty()) return misses;
   const TreeMisses far =
       sum_by_anchors(points, omitted, request, leeway, queries, misses.far, consumer.take, team);

@@ -21,6 +21,7 @@ class Transform {
   /// fit at once are built by each sum.
   Transform(const Sources& sources, const Request& request, Layout layout, Team& team);
 
+  [[nodiscard]] const Design& design() const { return *layout_.design; }
   [[nodiscard]] double build_cost() const { return layout_.build_cost; }
   [[nodiscard]] double query_cost() const { return layout_.query_cost; }
   /// For queries that it misses. Without regions if none is finer, or fits in memory beside it.
