@@ -71,6 +71,19 @@ def test_a_polynomial_about_the_anchor_is_read_at_the_query(instruction_set, d, 
         assert truth.faults(slopes=True) == []
 
 
+@pytest.mark.parametrize("distance", [4, 25, 90])
+@pytest.mark.parametrize(("d", "degree"), [(1, 0), (1, 2), (2, 1), (2, 2)])
+@pytest.mark.parametrize("engine", ["tree", "gauss_transform"], indirect=True)
+def test_a_variance_meets_the_kernel_at_its_anchor(engine, d, degree, distance):
+    case = beside_a_tight_cluster(d, distance)
+    # The second column's noise is all on the cluster's far side.
+    noise = np.column_stack([case.values**2, case.points.sum(axis=1) < 0])
+    truth, fitter = TrueFit(case, degree=degree), case.local_fit(degree=degree)
+    for slope in [None, 0] if degree else [None]:
+        variance = fitter.variance(case.queries, noise, slope=slope)
+        assert truth.variance_faults(variance, noise, 1e-9, slope) == []
+
+
 @pytest.mark.parametrize("distance", [10, 60, 2000, 1e7])
 @pytest.mark.parametrize("degree", [0, 1])
 def test_one_block_between_two_clusters_is_not_lost_to_overflow(degree, distance):

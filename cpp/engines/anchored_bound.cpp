@@ -41,11 +41,15 @@ AnchoredBound::AnchoredBound(const WeightedTree& points, const Omitted& omitted,
       dims_(points.sources().dims()),
       n_basis_(Terms::count_up_to(dims_, request.terms.order() / 2)),
       products_(request.terms.products(request.terms.order() / 2)),
+      factors_(request.terms.size()),
       rate_(depth_at(points.sources().kernel, 1)),
       total_(points.mass(points.tree().root()), points.mass(points.tree().root()) + block.columns),
       spent_(block.columns),
       allowed_(block.columns),
       row_(dims_) {
+  for (size_t a = n_basis_; a-- > 0;) {
+    for (size_t b = 0; b <= a; ++b) factors_[products_[a * n_basis_ + b]] = {a, b};
+  }
   block_.anchors = leeway.takes_anchors ? &anchors_ : nullptr;
   for (size_t c = 0; c < block_.columns; ++c)
     block_.underflow[c] = underflow_of(total_[c] + (omitted.mass.empty() ? 0 : omitted.mass[c]));
@@ -104,7 +108,8 @@ void AnchoredBound::take_stock() {
   shares.fill(1);
   for (size_t a = 1; a < n_basis_; ++a) {
     for (size_t lane = 0; lane < count; ++lane)
-      shares[lane] = std::max(kLeastSpread, std::min(shares[lane], squares(a)[lane] / mass[lane]));
+      shares[lane] =
+          std::max(kLeastSpread, std::min(shares[lane], squares(0, a)[lane] / mass[lane]));
   }
   ByLane slack{};
   for (size_t lane = 0; leeway_.atol > 0 && lane < count; ++lane)
@@ -112,7 +117,7 @@ void AnchoredBound::take_stock() {
   for (size_t lane = 0; lane < count; ++lane) {
     const double unit = mass[lane] * shares[lane] + slack[lane] / request_.rtol;
     units_[lane] = std::min(kMostUnit, std::max(1 / kMostUnit, unit));
-    shares[lane] *= request_.rtol * (n_basis_ == 1 ? 0.5 : 0.02);
+    shares[lane] *= request_.rtol * (request_.terms.order() == 0 ? 0.5 : 0.02);
   }
   std::fill(units_.begin() + std::ssize(std::span(mass, count)), units_.end(), units_[count - 1]);
   handicaps_ = units_;
@@ -193,34 +198,29 @@ void AnchoredBound::cover_omitted(double rounding) {
 }
 
 /// What is left out may add as much to any moment. Roundings go with a moment's absolute terms,
-/// which the Cauchy-Schwarz inequality bounds by two squares.
+/// which the Cauchy-Schwarz inequality bounds by two squares. Column 0 sets the growth, and the
+/// others' errors rise to what their worst moment needs.
 void AnchoredBound::cover_moments(double rounding) {
   const size_t count = block_.count;
   for (size_t c = 0; c < block_.columns; ++c) {
-    const double lost = gain_at(extent_) * block_.underflow[c];
-    for (size_t lane = 0; lane < count; ++lane) block_.errors(c)[lane] += lost;
-  }
-  const double* left_out = block_.errors(0);
-  const double* mass = block_.floors(0);
-  ByLane least{};
-  least.fill(1);
-  for (size_t a = n_basis_; a-- > 1;) {
-    for (size_t b = a + 1; b-- > 0;) {
-      double* growth = &anchors_.growth[products_[a * n_basis_ + b] * kLanes];
+    double* errors = block_.errors(c);
+    for (size_t lane = 0; lane < count; ++lane)
+      errors[lane] += gain_at(extent_) * block_.underflow[c];
+    ByLane left_out{};
+    std::copy_n(errors, count, left_out.begin());
+    const bool has_squares = request_.terms.size(c) == request_.terms.size();
+    for (size_t term = 1; term < request_.terms.size(c); ++term) {
+      const auto [a, b] = factors_[term];
+      double* growth = &anchors_.growth[term * kLanes];
       for (size_t lane = 0; lane < count; ++lane) {
-        const double size =
-            std::sqrt(std::abs(squares(a)[lane])) * std::sqrt(std::abs(squares(b)[lane]));
-        growth[lane] =
-            (left_out[lane] + rounding * size) / (left_out[lane] + rounding * mass[lane]);
+        const auto root = [&](size_t basis) {
+          return std::sqrt(std::abs(squares(c, basis)[lane]));
+        };
+        const double error = left_out[lane] + (has_squares ? rounding * root(a) * root(b) : 0);
+        if (c == 0) growth[lane] = error / (left_out[lane] + rounding * block_.floors(0)[lane]);
+        if (c > 0) errors[lane] = std::max(errors[lane], error / growth[lane]);
       }
     }
-  }
-  for (size_t i = kLanes; i < n_basis_ * kLanes; i += kLanes) {
-    for (size_t lane = 0; lane < count; ++lane)
-      least[lane] = std::min(least[lane], anchors_.growth[i + lane]);
-  }
-  for (size_t c = 1; c < block_.columns; ++c) {
-    for (size_t lane = 0; lane < count; ++lane) block_.errors(c)[lane] /= least[lane];
   }
 }
 

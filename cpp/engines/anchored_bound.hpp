@@ -41,8 +41,8 @@ class AnchoredBound {
   using ByLane = std::array<double, simd::kLanes>;
 
   void settle();
-  [[nodiscard]] const double* squares(size_t basis) const {
-    return block_.sums(0) + products_[basis * (n_basis_ + 1)] * simd::kLanes;
+  [[nodiscard]] const double* squares(size_t column, size_t basis) const {
+    return block_.sums(column) + products_[basis * (n_basis_ + 1)] * simd::kLanes;
   }
   void cover_omitted(double rounding);
   void cover_moments(double rounding);
@@ -58,6 +58,8 @@ class AnchoredBound {
   Anchors anchors_;
   size_t dims_, n_basis_;
   std::vector<size_t> products_;
+  /// Per term, two of the basis whose product it is, as alike in degree as can be.
+  std::vector<std::pair<size_t, size_t>> factors_;
   /// The kernel's depth per squared distance.
   double rate_;
   double extent_ = 0, underflow_depth_ = 0;

@@ -123,6 +123,18 @@ double LocalFit::trimmed_mass() const {
   return *options_.trim > 0 ? *options_.trim * std::exp(-sources_.kernel.log_constant) : 0;
 }
 
+bool LocalFit::takes_anchors(const Prepared& prepared) const {
+  return options_.ridge == 0 && prepared.discrete.empty();
+}
+
+/// Each target is a coefficient about the query, and moves to the anchor as moments do.
+void LocalFit::write_readings(const Block& block, size_t count, double* readings) const {
+  std::fill_n(readings, count * n_basis_ * block.stride, 0.0);
+  for (size_t k = 0; k < count; ++k)
+    std::fill_n(readings + k * (n_basis_ + 1) * block.stride, block.stride, 1.0);
+  basis_.recentre(count, block.anchors->offsets.data(), block.count, block.stride, readings);
+}
+
 Solved LocalFit::solve(const Queries& queries, Block& block, size_t target) const {
   return solve(prepared(0), queries, block, {.first = target, .count = 1, .with_kernel = true});
 }
@@ -133,14 +145,15 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
   const size_t stride = block.stride;
   const double per_constant = std::exp(-sources_.kernel.log_constant);
   const size_t n_coefficients = sources_.n_values * n_basis_;
+  const size_t n_readings = targets.first + targets.count;
   double* coefficients =
-      block.scratch.hold((n_coefficients + (2 + targets.count) * n_basis_ + 1) * stride +
+      block.scratch.hold((n_coefficients + (2 + n_readings) * n_basis_ + 1) * stride +
                          n_basis_ * (n_basis_ + 3) * simd::kLanes);
   double* equivalent = coefficients + n_coefficients * stride;
   double* needed = equivalent + n_basis_ * stride;
   double* readings = needed + n_basis_ * stride;
-  double* doubt = readings + targets.count * n_basis_ * stride;
-  Solved solved{coefficients, equivalent, {}, false};
+  double* doubt = readings + n_readings * n_basis_ * stride;
+  Solved solved{coefficients, equivalent, readings, {}, false};
   if (block.is_empty) {
     solved.outcome.fill(options_.trim ? kTrimmed : kEmpty);
     return solved;
@@ -153,13 +166,7 @@ Solved LocalFit::solve(const Prepared& prepared, const Queries& queries, Block& 
     prepared.discrete.mark_needed(queries, block, kPivotOverError / pivot_over_error, needed);
   }
   const Anchors* anchors = block.anchors;
-  if (anchors != nullptr) {
-    // Each target is a coefficient about the query, and moves to the anchor as moments do.
-    std::fill_n(readings, targets.count * n_basis_ * stride, 0.0);
-    for (size_t k = 0; k < targets.count; ++k)
-      std::fill_n(readings + k * (n_basis_ + 1) * stride, stride, 1.0);
-    basis_.recentre(targets.count, anchors->offsets.data(), block.count, stride, readings);
-  }
+  if (anchors != nullptr) write_readings(block, n_readings, readings);
   const double trim = trimmed_mass();
   const double least = kAboveUnderflow * block.underflow[0];
   const bool is_sure = simd::loops().solve(
@@ -255,9 +262,8 @@ void LocalFit::fit(const Queries& queries, const FitOutput& out, Team& team,
     write(sums, queries, block, solved, out);
     if (observer) observer(block, solved);
   };
-  const Leeway leeway{
-      .negligible_mass = targets.with_mass ? 0 : trimmed_mass(),
-      .takes_anchors = power == 0 && !observer && options_.ridge == 0 && sums.discrete.empty()};
+  const Leeway leeway{.negligible_mass = targets.with_mass ? 0 : trimmed_mass(),
+                      .takes_anchors = power < 2 && takes_anchors(sums)};
   sums.plan.run(queries, {.take = take, .make_redo = make_redo, .leeway = leeway}, team);
 }
 
@@ -289,10 +295,17 @@ void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& bl
     block.scatter(out.log_mass, 1, [mass, shift = sources_.kernel.log_constant](size_t lane) {
       return mass[lane] + shift;
     });
-    block.scatter(out.leverage, 1, [own = solved.equivalent, anchors = block.anchors](size_t lane) {
-      return anchors == nullptr ? own[lane]
-                                : std::exp(std::log(own[lane]) - anchors->log_scales[lane]);
-    });
+    if (block.anchors == nullptr) {
+      block.scatter(out.leverage, 1, solved.equivalent);
+    } else {
+      block.scatter(out.leverage, 1, [&](size_t lane) {
+        const double at_query = sum_of(n_basis_, [&](size_t a) {
+          return solved.equivalent[a * block.stride + lane] *
+                 solved.readings[a * block.stride + lane];
+        });
+        return std::exp(std::log(at_query) - block.anchors->log_scales[lane]);
+      });
+    }
   }
   block.scatter(out.degree, 1, solved.outcome.data());
   for (size_t lane = 0; !solved.is_whole && lane < count; ++lane) {
@@ -301,7 +314,8 @@ void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& bl
 }
 
 /// The Gaussian's derivative in q is K u, and in log h it is K u^2. The fit then changes by the
-/// equivalent kernel times that, times the residuals: g'(moments of y - moments times beta).
+/// equivalent kernel times that, times the residuals: g'(moments of y - moments times beta). Those
+/// residuals add up to 0, so for K u the moments may be about any point.
 void LocalFit::write_responses(const Prepared& prepared, const Queries& queries, Block& block,
                                const Solved& solved, size_t power, double* out) const {
   const size_t dims = sources_.dims();

@@ -36,7 +36,8 @@ struct FitOutput {
 /// The normal equations of a block of queries, solved.
 struct Solved {
   const double* coefficients;  ///< [column of y][basis][lane]
-  const double* equivalent;    ///< [basis][lane]
+  const double* equivalent;    ///< [basis][lane], about the anchors if the block has them
+  const double* readings;      ///< only with anchors: see simd::Solve
   /// Per lane: the degree, kEmpty or kTrimmed; or kDoubtful, if it is listed as missed.
   std::array<std::int8_t, simd::kStage> outcome;
   bool is_whole;  ///< if so, every outcome is the degree
@@ -60,6 +61,7 @@ class LocalFit {
 
   [[nodiscard]] const Plan& plan() const { return prepared(0).plan; }
   [[nodiscard]] const DiscreteAxes& discrete_axes() const { return prepared(0).discrete; }
+  [[nodiscard]] bool takes_anchors() const { return takes_anchors(prepared(0)); }
   /// Holds the value (target 0) or the slope along axis target - 1 to rtol.
   [[nodiscard]] Solved solve(const Queries& queries, Block& block, size_t target) const;
   [[nodiscard]] WindowFit window_fit() const {
@@ -94,6 +96,8 @@ class LocalFit {
   /// The kernel sum, without its constant, up to which a window is trimmed.
   [[nodiscard]] double trimmed_mass() const;
   [[nodiscard]] const Prepared& prepared(size_t power) const;
+  [[nodiscard]] bool takes_anchors(const Prepared& prepared) const;
+  void write_readings(const Block& block, size_t count, double* readings) const;
   [[nodiscard]] Solved solve(const Prepared& prepared, const Queries& queries, Block& block,
                              Targets targets) const;
   void write(const Prepared& prepared, const Queries& queries, Block& block, const Solved& solved,

@@ -62,44 +62,27 @@ void Variance::compute(const Queries& queries, size_t target, double* out, const
   if (target > sources.dims() || (target > 0 && fit_.options().degree == 0)) {
     throw std::invalid_argument("the variance of a slope needs a continuous column and a degree");
   }
-  const size_t n_basis = fit_.n_basis();
   const size_t n_columns = columns();
 
   // Both passes leave the queries that they miss to one direct pass at the end.
-  Buffer<double> equivalent(queries.size * n_basis);
-  Buffer<char> is_direct(queries.size, 1);
-  const auto keep = [&](const Block& block, const Solved& solved) {
-    const double if_empty = fit_.options().ridge > 0 ? 0 : kNan;
-    for (size_t a = 0; a < n_basis; ++a)
-      block.scatter(&equivalent[a * queries.size], 1, solved.equivalent + a * block.stride);
-    block.scatter(is_direct.data(), 1, [outcome = solved.outcome.data()](size_t lane) {
-      return static_cast<char>(outcome[lane] == kDoubtful);
-    });
-    for (size_t lane = 0; !solved.is_whole && lane < block.count; ++lane) {
-      const std::int8_t outcome = solved.outcome[lane];
-      for (size_t a = 0; outcome < 0 && a < n_basis; ++a)
-        equivalent[a * queries.size + block.ids[lane]] = outcome == kEmpty ? if_empty : kNan;
-    }
-  };
+  EquivalentKernels kernels(fit_, queries.size);
+  const Leeway leeway{.takes_anchors = fit_.takes_anchors()};
   if (fitted != nullptr) {
-    fit_.fit(queries, *fitted, team, keep);
+    fit_.fit(queries, *fitted, team,
+             [&](const Block& block, const Solved& solved) { kernels.keep(block, solved); });
   } else {
-    fit_.plan().run(
-        queries, {.take = [&](Block& block) { keep(block, fit_.solve(queries, block, target)); }},
-        team);
+    const auto keep = [&](Block& block) {
+      kernels.keep(block, fit_.solve(queries, block, target));
+    };
+    fit_.plan().run(queries, {.take = keep, .leeway = leeway}, team);
   }
-  const auto take = [&](Block& block) { finish(block, equivalent.data(), queries.size, out); };
-  for (const Row query : squared_.run(queries, {.take = take}, team)) is_direct[query] = 1;
+  const auto take = [&](Block& block) { finish(block, kernels, out); };
+  for (const Row query : squared_.run(queries, {.take = take, .leeway = leeway}, team))
+    kernels.leave_to_direct_fit(query);
 
   const double unit = target == 0 ? 1 : sources.inverse[target - 1];
   for (size_t i = 0; target > 0 && i < queries.size * n_columns; ++i) out[i] = out[i] * unit * unit;
 
-  std::vector<Row> ids;
-  const std::string_view flags(is_direct.data(), queries.size);
-  for (size_t query = flags.find(char{1}); query != std::string_view::npos;
-       query = flags.find(char{1}, query + 1)) {
-    ids.push_back(static_cast<Row>(query));
-  }
   const auto make_redo = [&] {
     return [&, fit = fit_.window_fit()](Window& window, Row query) mutable {
       const std::int8_t outcome = fit_.fit_directly(fit, window, query);
@@ -117,26 +100,21 @@ void Variance::compute(const Queries& queries, size_t target, double* out, const
       }
     };
   };
-  direct_.redo(queries, std::move(ids), {.take = {}, .make_redo = make_redo}, team);
+  direct_.redo(queries, kernels.left_to_direct_fit(), {.take = {}, .make_redo = make_redo}, team);
 }
 
-void Variance::finish(Block& block, const double* equivalent, size_t n_queries, double* out) const {
-  const size_t n_basis = fit_.n_basis();
-  const size_t count = block.count;
-  const size_t stride = block.stride;
-  double* g = block.scratch.hold(n_basis * stride);
-  for (size_t a = 0; a < n_basis; ++a) {
-    block.pick(equivalent + a * n_queries, g + a * stride);
-  }
+void Variance::finish(Block& block, const EquivalentKernels& kernels, double* out) const {
+  const auto [g, growth] = kernels.meet(block);
   for (size_t c = 0; c < block.columns; ++c) {
     double* variance = block.floors(c);
-    simd::loops().quadratic_form({.lanes = count,
-                                  .stride = stride,
-                                  .n_basis = n_basis,
+    simd::loops().quadratic_form({.lanes = block.count,
+                                  .stride = block.stride,
+                                  .n_basis = fit_.n_basis(),
                                   .products = products_.data(),
                                   .g = g,
                                   .moments = block.sums(c),
-                                  .growth = block.growth.data(),
+                                  .growth = growth != nullptr ? growth : block.growth.data(),
+                                  .grows_by_lane = growth != nullptr,
                                   .underflow = block.underflow[c],
                                   .per_diagonal = kTolerance / kMostCancellation,
                                   .value = variance,
@@ -149,8 +127,8 @@ void Variance::finish(Block& block, const double* equivalent, size_t n_queries, 
     return simd::Tolerance{
         .growth = 1, .rtol = kTolerance, .lost = lost, .lost_without_floor = lost};
   });
-  // Where there is no fit, NaN is the answer.
-  const auto has_no_fit = [&](Row query) { return std::isnan(equivalent[query]); };
+  // Without a kernel, NaN or the direct fit is the answer.
+  const auto has_no_fit = [&](Row query) { return !kernels.has(query); };
   block.missed.erase(std::remove_if(block.missed.begin() + earlier, block.missed.end(), has_no_fit),
                      block.missed.end());
 }

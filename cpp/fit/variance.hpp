@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fit/local_fit.hpp"
+#include "fit/equivalent_kernels.hpp"
 
 namespace kernfit {
 
@@ -18,8 +18,7 @@ class Variance {
                Team& team) const;
 
  private:
-  /// `equivalent` is [basis][query].
-  void finish(Block& block, const double* equivalent, size_t n_queries, double* out) const;
+  void finish(Block& block, const EquivalentKernels& kernels, double* out) const;
 
   std::unique_ptr<LocalFit> tight_fit_;
   const LocalFit& fit_;

@@ -114,8 +114,9 @@ void WindowFit::factor() {
     for (size_t i = 0; i < size; ++i) z[i] = x[i] - x[anchor_];
     const auto [low, high] = range_of(z, size);
     const double unit = high > low ? high - low : window.sources().bandwidth[axis];
-    const double mean = sum_of(size, [&](size_t i) { return weights_[i] * (z[i] / unit); }) / mass_;
-    for (size_t i = 0; i < size; ++i) z[i] = z[i] / unit - mean;
+    for (size_t i = 0; i < size; ++i) z[i] /= unit;
+    const double mean = dot(weights_.data(), z, size) / mass_;
+    for (size_t i = 0; i < size; ++i) z[i] -= mean;
     query_[axis] = (window.centre()[axis] - x[anchor_]) / unit - mean;
     scales_[axis] = window.sources().bandwidth[axis] / unit;
   }

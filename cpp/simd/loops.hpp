@@ -225,8 +225,9 @@ struct Solve {
   const double* error;
   const double* floor;
   const double* growth;
-  /// If the moments are not about the queries: [target][basis], each target as a combination of the
-  /// coefficients. The first target is then 0, and the growth has a row for each term.
+  /// If the moments are about anchors: [target][basis], each target up to the last as a combination
+  /// of the coefficients. The growth then has a row for each term, and only those targets'
+  /// coefficients come out about the queries.
   const double* readings;
   const double* anchor_values;  ///< with readings, by column: see Anchors
   const double* y_floor;
@@ -251,6 +252,7 @@ struct QuadraticForm {
   const double* g;
   const double* moments;
   const double* growth;
+  bool grows_by_lane;   ///< the growth has a row for each term
   double underflow;     ///< see Block
   double per_diagonal;  ///< the error that g brings, per unit of the diagonal's terms
   double* value;        ///< out

@@ -101,11 +101,10 @@ class Equations {
     return HasReadings ? abs(work(0)) * task_.anchor_values[column] : Lanes::all(0);
   }
 
-  /// Only the targets, and the first entry of the equivalent kernel, are moved.
+  /// In place, since no target reads an earlier one.
   KERNFIT_INLINE void move_to_query() const {
-    read(0, slot(0), Lanes::kSize).store(task_.equivalent + lane_);
     for (size_t column = 1; column < task_.columns; ++column) {
-      for (size_t target = 0; target < task_.n_targets; ++target)
+      for (size_t target = 0; target < task_.first_target + task_.n_targets; ++target)
         fitted(column, target).store(coefficient(column, target));
     }
   }
@@ -267,7 +266,10 @@ inline void quadratic_form(const QuadraticForm& shared_form) {
         const Lanes moment = Lanes::load(form.moments + term * form.stride + lane);
         value = fma(product, moment, value);
         if (a == b) diagonal = fma(product, moment, diagonal);
-        per_error = fma(abs(product), form.growth[term], per_error);
+        const Lanes growth = form.grows_by_lane
+                                 ? Lanes::load(form.growth + term * form.stride + lane)
+                                 : Lanes::all(form.growth[term]);
+        per_error = fma(abs(product), growth, per_error);
       }
     }
     value.store(form.value + lane);
