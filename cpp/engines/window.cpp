@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "base/tuning.hpp"
 #include "simd/dispatch.hpp"
@@ -64,17 +65,20 @@ double Window::distance_squared(const Member& point) const {
   return points_.distance_squared(along) / stretch_squared(point.position);
 }
 
-/// Lower bounds on a leaf's squared distances, by one axis alone, in loops that have no branch.
+/// Lower bounds on a leaf's squared distances, in loops that have no branch. Under the metrics of
+/// products they go by one axis alone.
 Window::Leaf Window::least_distances(const simd::Run& run) const {
   Leaf least{};
+  const bool is_radial = sources_.kernel.metric == Metric::euclidean;
   for (size_t axis = 0; axis < dims_; ++axis) {
     const double* x = run.coordinates + axis * run.stride;
     const double centre = centre_[axis];
     const double inverse = sources_.inverse[axis];
-    for (size_t i = 0; i < run.count; ++i)
-      least[i] = std::max(least[i], square((x[i] - centre) * inverse));
+    const auto along = [&](size_t i) { return square((x[i] - centre) * inverse); };
+    for (size_t i = 0; is_radial && i < run.count; ++i) least[i] += along(i);
+    for (size_t i = 0; !is_radial && i < run.count; ++i) least[i] = std::max(least[i], along(i));
   }
-  const double shrink = 0.999 / stretch_squared_;
+  const double shrink = (1 - 1e-9) / stretch_squared_;
   for (size_t i = 0; i < run.count; ++i) least[i] *= shrink;
   for (size_t i = 0; sources_.stretch != nullptr && i < run.count; ++i)
     least[i] /= stretch_squared(run.position + i);
@@ -104,6 +108,7 @@ void Window::open(Row query, double tolerance) {
   own_ = queries_.leaves_out ? points_.position_of(queries_.own_row(query)) : kNoRow;
   stretch_squared_ = queries_.stretch_squared.empty() ? 1 : queries_.stretch_squared[query];
   members_.clear();
+  begun_.clear();
   size_ = 0;
   log_scale_ = depth_ = 0;
   is_complete_ = true;
@@ -186,12 +191,14 @@ void Window::set_allowances(double tolerance) {
 double Window::tail_excess() {
   const double base = depth_at(sources_.kernel, nearest_squared_);
   std::ranges::fill(tail_, 0);
-  for (const auto& [node, gap_squared] : frontier_.waiting()) {
+  const auto add = [&](Node node, double gap_squared) {
     const double depth = std::max(depth_at(sources_.kernel, gap_squared) - base, depth_);
     const double weight = depth < kUnderflowDepth ? std::exp(-depth) : 0;
     for (size_t c = 0; c < columns_; ++c)
       tail_[c] += weight * (points_.mass(node)[c] * magnifiers_[c]);
-  }
+  };
+  for (const auto& [node, gap_squared] : frontier_.waiting()) add(node, gap_squared);
+  for (const Begun& leaf : begun_) add(leaf.node, leaf.next_squared);
   double excess = 0;
   for (size_t c = 0; c < columns_; ++c) {
     if (tail_[c] > allowances_[c]) excess = std::max(excess, tail_[c] / allowances_[c]);
@@ -200,7 +207,6 @@ double Window::tail_excess() {
 }
 
 void Window::gather(double reach_squared) {
-  const Tree& tree = points_.tree();
   const Kernel& kernel = sources_.kernel;
   const double weightless_beyond =
       is_compact(kernel)
@@ -209,20 +215,34 @@ void Window::gather(double reach_squared) {
   frontier_.extend(
       reach_squared, [&](Node node) { return points_.has_mass(node); },
       [&](Node node) {
-        const bool holds_own = own_ >= Tree::begin(node) && own_ < tree.end(node);
+        const bool holds_own = own_ >= Tree::begin(node) && own_ < points_.tree().end(node);
         const bool merges =
             merges_ties_ && !holds_own && points_.is_tied(node) && points_.proxy_count(node) > 0;
-        if (!merges && !node.is_leaf()) return false;
-        const simd::Run run = merges ? points_.proxies(node) : points_.points(node);
-        const Leaf least = least_distances(run);
-        for (size_t i = 0; i < run.count; ++i) {
-          if (least[i] > weightless_beyond) continue;
-          const Member point = member(run, i);
-          if (point.level_weight == 0 || (holds_own && point.position == own_)) continue;
-          if (!is_compact(kernel) || distance_squared(point) <= kMargin) members_.push_back(point);
-        }
-        return true;
+        if (merges || node.is_leaf())
+          begun_.push_back({.node = node, .merges = merges, .next_squared = 0});
+        return merges || node.is_leaf();
       });
+  for (Begun& leaf : begun_) {
+    if (leaf.next_squared <= reach_squared)
+      take_from(leaf, std::min(reach_squared, weightless_beyond));
+  }
+  std::erase_if(begun_, [&](const Begun& leaf) {
+    return leaf.next_squared > weightless_beyond || leaf.next_squared == kInfinity;
+  });
+}
+
+void Window::take_from(Begun& leaf, double reach_squared) {
+  const simd::Run run = leaf.merges ? points_.proxies(leaf.node) : points_.points(leaf.node);
+  const Leaf least = least_distances(run);
+  const double from = std::exchange(leaf.next_squared, kInfinity);
+  for (size_t i = 0; i < run.count; ++i) {
+    if (least[i] > reach_squared) leaf.next_squared = std::min(leaf.next_squared, least[i]);
+    if (least[i] > reach_squared || least[i] < from) continue;
+    const Member point = member(run, i);
+    if (point.level_weight == 0 || (!leaf.merges && point.position == own_)) continue;
+    if (!is_compact(sources_.kernel) || distance_squared(point) <= kMargin)
+      members_.push_back(point);
+  }
 }
 
 void Window::tabulate() {

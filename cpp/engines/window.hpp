@@ -52,6 +52,12 @@ class Window {
     size_t stride, position;
     double level_weight;
   };
+  /// A leaf, or a node of ties, whose points from a squared distance on are not yet members.
+  struct Begun {
+    Node node;
+    bool merges;
+    double next_squared;
+  };
 
   [[nodiscard]] const double* row(size_t k) const { return table_.data() + k * stride_; }
   [[nodiscard]] double* row(size_t k) { return table_.data() + k * stride_; }
@@ -63,6 +69,7 @@ class Window {
   void find_nearest();
   [[nodiscard]] Leaf least_distances(const simd::Run& run) const;
   void gather(double reach_squared);
+  void take_from(Begun& leaf, double reach_squared);
   void tabulate();
   void weigh_shifted(double* weights);
   bool reach_for(double tolerance, bool stops_at_news);
@@ -85,6 +92,7 @@ class Window {
   double unit_ = 1;  ///< what tiny weights were divided by, on top of the nearest point's
   bool is_complete_ = true;
   std::vector<Member> members_;
+  std::vector<Begun> begun_;
   size_t size_ = 0, stride_ = 0;
   Buffer<double> table_, centre_space_;
   /// Per column: what is out of reach and what may be, times a factor that keeps tiny values from
