@@ -79,6 +79,16 @@ def trimmed(shape: str, options: argparse.Namespace) -> Outcome:
     return race(Side(partial(other.estimate, trim=1e-3)), baseline, at_most(2))
 
 
+def interval(shape: str, work: Work, options: argparse.Namespace) -> Outcome:
+    """The grid reaches far beyond these data, where each node is an extrapolation."""
+
+    def on_grid(work: Work) -> Side:
+        return Side(lambda: work.fit().interval(work.queries), name="normal data")
+
+    other = sized(work.reshaped(shape), options)
+    return race(on_grid(other), on_grid(sized(work, options)), at_most(2))
+
+
 def copies(options: argparse.Namespace) -> Outcome:
     """What the memory system alone charges for a second column, where the first fits its cache."""
     work = sized(WORK["linear-1d-grid"], options)
@@ -188,9 +198,14 @@ RESHAPED = {
     "quadratic-2d": replace(WORK["gauss-2d"], degree=2),
     "nw-1d-grid": replace(WORK["gauss-1d-grid"], degree=0),
     "nw-2d-grid": replace(WORK["gauss-2d-grid"], degree=0),
+    "linear-2d-grid": replace(WORK["gauss-2d-grid"], degree=1),
     "radial-2d-grid": replace(WORK["gauss-2d-grid"], h=0.24, kernel="epanechnikov"),
     "small-1d": Work(10_000, 1, 0.1, degree=1),
     "wide-2d": replace(WORK["gauss-2d"], h=1.0),
+}
+INTERVALS = {
+    "nw-1d-grid": RESHAPED["nw-1d-grid"],
+    "nw-2d-grid": Work(100_000, 2, 0.1, degree=0, nodes=100),
 }
 
 ROWS: dict[str, Row] = {
@@ -206,6 +221,11 @@ ROWS: dict[str, Row] = {
         for shape in ("clustered", "skewed", "heavy-tailed")
     },
     **{f"trim/{shape}/nw-2d-grid": partial(trimmed, shape) for shape in ("clustered", "skewed")},
+    **{
+        f"interval/{shape}/{name}": partial(interval, shape, work)
+        for name, work in INTERVALS.items()
+        for shape in ("clustered", "skewed")
+    },
     "wide/gauss-2d": partial(wider, "gauss-2d", 1.0),
     **{f"nw/{name}": partial(regression, name) for name in (*LINEAR, "epa-1d", "epa-3d")},
     "nw/copies": copies,

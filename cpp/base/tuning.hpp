@@ -71,6 +71,8 @@ inline constexpr double kFarGap = 0.25;
 /// They also take the misses of a second search that met this many nodes (rows:
 /// clustered/quadratic-2d).
 inline constexpr size_t kManyNodes = 16;
+/// And plain sums, untried, whose second search finds more than this many.
+inline constexpr size_t kCliffNodes = 400;
 /// A block is halved if its radius is above kAnchoredRadius and that share of its distance from the
 /// data. Above kWidestAnchored, that takes no search.
 inline constexpr double kAnchoredRadius = 5;

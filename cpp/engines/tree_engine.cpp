@@ -49,10 +49,7 @@ class Search {
   /// Sums for the queries at these positions of the query tree, which it may reorder.
   void run(std::span<Row> positions) {
     tile_.aim(block_points_, positions);
-    if (passes_far_blocks_ && !is_near(points_.tree().root())) {
-      for (const Row position : positions) misses_.far.push_back(block_points_.rows()[position]);
-      return;
-    }
+    if (passes_far_blocks_ && !is_near(points_.tree().root())) return pass_on(positions);
     const std::span<Row> rest = without_lone_queries(positions);
     if (rest.size() == positions.size()) return sum_aimed(positions);
     if (!rest.empty()) sum(rest);
@@ -63,6 +60,16 @@ class Search {
     Node node;
     bool by_proxies;
   };
+
+  void pass_on(std::span<const Row> positions) {
+    for (const Row position : positions) misses_.far.push_back(block_points_.rows()[position]);
+  }
+
+  /// Below a cliff of points, anchored sums take the proxies of much larger nodes.
+  [[nodiscard]] bool gains_by_anchors() const {
+    return passes_far_blocks_ && is_retry_ && block_.terms.order() == 0 &&
+           block_points_.dims() <= 2 && found_.size() > tuning::kCliffNodes;
+  }
 
   [[nodiscard]] bool is_near(Node node) const {
     if (!points_.has_mass(node) || points_.gap_squared(node, tile_.box()) > tuning::kFarGap)
@@ -120,6 +127,7 @@ class Search {
     find([&](Node node) { return points_.has_mass(node) && found_.size() <= crowd; });
     if (found_.size() > crowd) return halve(positions);
     if (found_.empty() && is_compact(kernel_)) return set_aside_empty(positions);
+    if (gains_by_anchors()) return pass_on(positions);
 
     block_.count = positions.size();
     for (size_t lane = 0; lane < block_.count; ++lane)
