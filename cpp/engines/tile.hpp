@@ -16,7 +16,7 @@ class Tile {
   void aim(const Columns& block_points, std::span<const Row> positions);
   /// Orders those positions, which are not all tied, by the halves of their box. Returns how many
   /// are in the first.
-  size_t halve(const Columns& block_points, std::span<Row> positions) const;
+  [[nodiscard]] size_t halve(const Columns& block_points, std::span<Row> positions) const;
   /// A bit for each leaf of a node of at most kLanes leaves that is within a squared distance.
   [[nodiscard]] std::uint64_t leaves_in_reach(Tree::Node node, double reach_squared) const {
     const Tree& tree = points_.tree();

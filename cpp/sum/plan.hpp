@@ -13,7 +13,7 @@ enum class Engine : std::uint8_t { tree, sweep, gauss_transform, grid, direct };
 
 /// The sums of one request over one set of sources: the only place that chooses an engine.
 ///
-/// The cheapest engine answers first. What it misses goes to a finer lattice or the tree, and what
+/// The cheapest engine answers first. What it misses goes to a finer lattice or a search, and what
 /// that misses to the direct sum. Everything built is kept for later calls, which may come from
 /// many threads.
 class Plan {
@@ -57,7 +57,6 @@ class Plan {
   /// Searches ever wider neighbourhoods, until `search` has left none of `ids`.
   void search_nearby(const Queries& queries, const std::vector<Row>& ids, const Search& search,
                      Team& team) const;
-
   /// For the engines that sum over every point. The arguments must outlive the result.
   [[nodiscard]] Take without_own(const Queries& queries, const Take& take) const;
   void leave_own_out(const Queries& queries, Block& block) const;
