@@ -61,7 +61,7 @@ conda_env() {
 test_sanitized() {
     local sanitizers=$1 runtime=$2 name=${2%.so}
     shift 2
-    (($#)) || set -- tests/test_{backend,contract,engine,fuzz,reliability,stress,uneven_data}.py
+    (($#)) || set -- tests/test_{backend,contract,engine,far_queries,fuzz,reliability,stress,uneven_data}.py
     need_kernfit
     build_wheel "$name" \
         --config-settings cmake.define.KERNFIT_SANITIZE="$sanitizers" \
