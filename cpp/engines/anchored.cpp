@@ -46,9 +46,7 @@ class Search {
         radius_ > std::max(tuning::kAnchoredRadius, tuning::kAnchoredShare * distance_))
       return halve(positions);
 
-    block_.count = positions.size();
-    for (size_t lane = 0; lane < block_.count; ++lane)
-      block_.ids[lane] = block_points_.rows()[positions[lane]];
+    block_.set_queries(tile_.ids(), 0, positions.size());
     if (!has_anchor && !is_negligible) {
       std::copy_n(block_.ids.data(), block_.count, std::back_inserter(misses_.others));
       return;
@@ -111,7 +109,7 @@ class Search {
 
   /// The anchor's leaf goes first, so that the sums soon show what matters.
   void from_anchor(Node node) {
-    if (node.is_leaf() || is_one_point(node)) return add(node, is_one_point(node));
+    if (node.is_leaf() || points_.is_one_point(node)) return add(node, points_.is_one_point(node));
     const bool is_left = position_ < tree_.end(node.left());
     from_anchor(is_left ? node.left() : node.right());
     visit(entry(is_left ? node.right() : node.left()));
@@ -123,7 +121,7 @@ class Search {
     const double most =
         one.weight * (request_.terms.order() == 0 ? 1 : bound_.gain_at(extent_of(node)));
     if (bound_.spends(node, most)) return;
-    if (node.is_leaf() || is_one_point(node)) return add(node, is_one_point(node));
+    if (node.is_leaf() || points_.is_one_point(node)) return add(node, points_.is_one_point(node));
     if (points_.proxy_count(node) > 0 && bound_.spends(node, most * proxy_error(node)))
       return add(node, true);
     std::array children{entry(node.left()), entry(node.right())};
@@ -158,10 +156,6 @@ class Search {
   }
 
   [[nodiscard]] Entry entry(Node node) const { return {node, bound_.heaviest(node)}; }
-
-  [[nodiscard]] bool is_one_point(Node node) const {
-    return points_.is_tied(node) && points_.proxy_count(node) > 0;
-  }
 
   /// In bandwidths, how far a point of the node that has any weight can be from the anchor.
   [[nodiscard]] double extent_of(Node node) const {

@@ -17,8 +17,7 @@ constexpr double kLeastSpread = 1e-20;
 /// Units stay within this factor of the anchor's weight, so that no bound leaves the doubles.
 constexpr double kMostUnit = 1e100;
 
-/// Above exp(-depth) by 0.2 to 7%, in place of one that takes ten times as long: the chord between
-/// two powers of 2.
+/// Above exp(-depth) by 0.2 to 7%, and quicker: the chord between two powers of 2.
 double roughly_exp(double depth) {
   const double power = std::clamp(1023 - depth * std::numbers::log2e, 1.0, 2046.0);
   return 1.002 * std::bit_cast<double>(static_cast<std::int64_t>(power * 0x1p52));
@@ -43,7 +42,7 @@ AnchoredBound::AnchoredBound(const WeightedTree& points, const Omitted& omitted,
       products_(request.terms.products(request.terms.order() / 2)),
       factors_(request.terms.size()),
       rate_(depth_at(points.sources().kernel, 1)),
-      total_(points.mass(points.tree().root()), points.mass(points.tree().root()) + block.columns),
+      total_(points.mass(points.tree().root()), block.columns),
       spent_(block.columns),
       allowed_(block.columns),
       row_(dims_) {
@@ -52,7 +51,7 @@ AnchoredBound::AnchoredBound(const WeightedTree& points, const Omitted& omitted,
   }
   block_.anchors = leeway.takes_anchors ? &anchors_ : nullptr;
   for (size_t c = 0; c < block_.columns; ++c)
-    block_.underflow[c] = underflow_of(total_[c] + (omitted.mass.empty() ? 0 : omitted.mass[c]));
+    block_.underflow[c] = underflow_of(omitted.mass_with(points, c));
 }
 
 bool AnchoredBound::is_negligible(double distance) const {
@@ -81,7 +80,7 @@ void AnchoredBound::leave_all_out(double distance) {
   const double depth = rate_ * square(distance);
   std::fill_n(anchors_.log_scales.data(), kLanes, 0.0);
   units_.fill(depth > kUnderflowDepth ? 0 : roughly_exp(depth));
-  spent_ = total_;
+  std::ranges::copy(total_, spent_.begin());
 }
 
 /// Turns what was spent into each query's errors.
@@ -119,7 +118,7 @@ void AnchoredBound::take_stock() {
     units_[lane] = std::min(kMostUnit, std::max(1 / kMostUnit, unit));
     shares[lane] *= request_.rtol * (request_.terms.order() == 0 ? 0.5 : 0.02);
   }
-  std::fill(units_.begin() + std::ssize(std::span(mass, count)), units_.end(), units_[count - 1]);
+  std::ranges::fill(std::span(units_).subspan(count), units_[count - 1]);
   handicaps_ = units_;
   loops_.log(handicaps_.data(), count);
   underflow_depth_ = kUnderflowDepth - range_of(handicaps_.data(), count).first;

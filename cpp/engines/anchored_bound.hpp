@@ -64,7 +64,8 @@ class AnchoredBound {
   double rate_;
   double extent_ = 0, underflow_depth_ = 0;
   /// Per column: the mass of the tree, and per unit the error so far and the most allowed.
-  std::vector<double> total_, spent_, allowed_;
+  std::span<const double> total_;
+  std::vector<double> spent_, allowed_;
   /// Per query: its unit, and the squared distance that turns a weight into so many of those.
   ByLane units_{}, handicaps_{};
   std::vector<Row> lacking_;

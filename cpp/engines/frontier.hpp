@@ -19,7 +19,6 @@ class Frontier {
   void start(Box box, double stretch_squared) {
     box_ = box;
     shrink_ = 1 / stretch_squared;
-
     waiting_.assign(1, entry(tree_.tree().root()));
   }
 

@@ -43,6 +43,7 @@ class Tile {
   void recentre();
 
   [[nodiscard]] Box box() const { return {.low = low_, .high = high_}; }
+  [[nodiscard]] const Row* ids() const { return ids_.data(); }
   /// A row of kLanes for each axis. Spare lanes repeat the last query.
   [[nodiscard]] const double* coordinates() const { return coordinates_; }
   /// The same less the centre, in bandwidths.

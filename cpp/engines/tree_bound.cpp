@@ -29,10 +29,8 @@ TreeBound::TreeBound(const WeightedTree& points, const Omitted& omitted, const R
       depth + 1 - std::log(tail_share_ / tail_growth(distance_squared_at(kernel_, depth), 0));
   // Where the far points of a node are dropped, more nodes cost less than a second search.
   if (request.terms.order() == 0 && queries.dims > 1) first_depth_ += tuning::kSpareDepth;
-  for (size_t c = 0; c < block_.columns; ++c) {
-    const double left_out = omitted.mass.empty() ? 0 : omitted.mass[c];
-    block_.underflow[c] = underflow_of(points.mass(points.tree().root())[c] + left_out);
-  }
+  for (size_t c = 0; c < block_.columns; ++c)
+    block_.underflow[c] = underflow_of(omitted.mass_with(points, c));
 }
 
 double TreeBound::first_reach_squared() const {

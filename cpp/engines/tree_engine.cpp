@@ -129,9 +129,7 @@ class Search {
     if (found_.empty() && is_compact(kernel_)) return set_aside_empty(positions);
     if (gains_by_anchors()) return pass_on(positions);
 
-    block_.count = positions.size();
-    for (size_t lane = 0; lane < block_.count; ++lane)
-      block_.ids[lane] = block_points_.rows()[positions[lane]];
+    block_.set_queries(tile_.ids(), 0, positions.size());
     used_proxies_ = false;
     tile_.begin();
     if (is_compact(kernel_)) return sum_to_edge(positions);
@@ -330,7 +328,6 @@ class Search {
   bool screens_;
   bool passes_far_blocks_, is_retry_;
   size_t nodes_added_ = 0;
-
   double widest_ = kInfinity, reach_squared_ = 0;
   bool used_proxies_ = false;
 

@@ -59,6 +59,10 @@ class WeightedTree {
   }
   /// How many proxies the node has: 1 if its points are tied, 0 if they would not pay.
   [[nodiscard]] size_t proxy_count(Node node) const { return facts_[node.id].proxies; }
+  /// Whether a single proxy stands in for its points exactly.
+  [[nodiscard]] bool is_one_point(Node node) const {
+    return is_tied(node) && proxy_count(node) > 0;
+  }
   /// Built on first use.
   [[nodiscard]] simd::Run proxies(Node node) const;
   /// Whether proxies are good for the kernel over this node, given that they do not meet an edge
@@ -151,6 +155,11 @@ struct Omitted {
   std::vector<double> mass;
   /// A lower bound on the squared distance from a query's coordinates to any point left out.
   std::function<double(const double*)> clearance_squared;
+
+  /// A column's mass over all points: these and those of the tree.
+  [[nodiscard]] double mass_with(const WeightedTree& points, size_t column) const {
+    return points.mass(points.tree().root())[column] + (mass.empty() ? 0 : mass[column]);
+  }
 };
 
 }  // namespace kernfit

@@ -29,11 +29,8 @@ Window::Window(const WeightedTree& points, const Omitted& omitted, const Queries
       frontier_(points),
       tail_(columns_),
       allowances_(columns_) {
-  for (size_t c = 0; c < columns_; ++c) {
-    const double mass =
-        points.mass(points.tree().root())[c] + (omitted.mass.empty() ? 0 : omitted.mass[c]);
-    magnifiers_.push_back(std::clamp(1 / mass, 1.0, 1e300));
-  }
+  for (size_t c = 0; c < columns_; ++c)
+    magnifiers_.push_back(std::clamp(1 / omitted.mass_with(points, c), 1.0, 1e300));
 }
 
 bool Window::is_shifted() const {
@@ -216,8 +213,7 @@ void Window::gather(double reach_squared) {
       reach_squared, [&](Node node) { return points_.has_mass(node); },
       [&](Node node) {
         const bool holds_own = own_ >= Tree::begin(node) && own_ < points_.tree().end(node);
-        const bool merges =
-            merges_ties_ && !holds_own && points_.is_tied(node) && points_.proxy_count(node) > 0;
+        const bool merges = merges_ties_ && !holds_own && points_.is_one_point(node);
         if (merges || node.is_leaf())
           begun_.push_back({.node = node, .merges = merges, .next_squared = 0});
         return merges || node.is_leaf();

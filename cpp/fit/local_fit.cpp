@@ -291,7 +291,6 @@ void LocalFit::write(const Prepared& prepared, const Queries& queries, Block& bl
     double* mass = block.sums(0);
     simd::loops().log(mass, count);
     block.add_log_scales(mass);
-
     block.scatter(out.log_mass, 1, [mass, shift = sources_.kernel.log_constant](size_t lane) {
       return mass[lane] + shift;
     });

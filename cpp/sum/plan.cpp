@@ -134,9 +134,8 @@ std::vector<Row> Plan::run(const Queries& queries, const Consumer& consumer, Tea
       missed = all_of(queries);
       break;
   }
-  const bool tries_tree = engine == Engine::tree
-                              ? is_worth_a_second_try(sources_, request_, queries, missed)
-                              : engine != Engine::direct;
+  const bool tries_tree =
+      engine == Engine::tree ? is_worth_a_second_try(queries, missed) : engine != Engine::direct;
   return finish(queries, std::move(missed), consumer, tries_tree, team);
 }
 
@@ -224,6 +223,15 @@ gauss::Layout Plan::finer_layout(const gauss::Transform& transform, const Querie
     worth -= worth_of(
         transform.sum(queries, missed, without_own(queries, list_too_far), team).on_lattices);
   return finer.build_cost < worth ? finer : gauss::Layout{};
+}
+
+/// On a second try the tree reaches further for moments, and for nothing else. Windows of few
+/// points miss for their conditioning instead, and are quickly summed directly.
+bool Plan::is_worth_a_second_try(const Queries& queries, std::span<const Row> missed) const {
+  if (request_.checked_order() == 0 || is_compact(sources_.kernel)) return false;
+  return missed.size() < tuning::kFewQueries || !queries.stretch_squared.empty() ||
+         real(sources_.size()) * share_in_reach(sources_, queries, request_.rtol, missed) >
+             tuning::kSmallWindow;
 }
 
 void Plan::redo(const Queries& queries, std::vector<Row> ids, const Consumer& consumer,

@@ -11,7 +11,7 @@ namespace kernfit {
 
 enum class Engine : std::uint8_t { tree, sweep, gauss_transform, grid, direct };
 
-/// The sums of one request over one set of sources: the only place that chooses an engine.
+/// The sums of one request over one set of sources: the only place that weighs engines' costs.
 ///
 /// The cheapest engine answers first. What it misses goes to a finer lattice or a search, and what
 /// that misses to the direct sum. Everything built is kept for later calls, which may come from
@@ -57,6 +57,8 @@ class Plan {
   /// Searches ever wider neighbourhoods, until `search` has left none of `ids`.
   void search_nearby(const Queries& queries, const std::vector<Row>& ids, const Search& search,
                      Team& team) const;
+  [[nodiscard]] bool is_worth_a_second_try(const Queries& queries,
+                                           std::span<const Row> missed) const;
   /// For the engines that sum over every point. The arguments must outlive the result.
   [[nodiscard]] Take without_own(const Queries& queries, const Take& take) const;
   void leave_own_out(const Queries& queries, Block& block) const;

@@ -1,8 +1,6 @@
 #include "sum/search.hpp"
 
-#include "base/tuning.hpp"
 #include "engines/anchored.hpp"
-#include "engines/reach.hpp"
 #include "engines/tree_engine.hpp"
 
 namespace kernfit {
@@ -20,16 +18,6 @@ TreeMisses search_tree(const WeightedTree& points, const Omitted& omitted, const
   return {.for_want_of_points =
               joined<std::vector<Row>>({misses.for_want_of_points, far.for_want_of_points}),
           .others = joined<std::vector<Row>>({misses.others, far.others})};
-}
-
-/// On a second try the tree reaches further for moments, and for nothing else. Windows of few
-/// points miss for their conditioning instead, and are quickly summed directly.
-bool is_worth_a_second_try(const Sources& sources, const Request& request, const Queries& queries,
-                           std::span<const Row> missed) {
-  if (request.checked_order() == 0 || is_compact(sources.kernel)) return false;
-  return missed.size() < tuning::kFewQueries || !queries.stretch_squared.empty() ||
-         real(sources.size()) * share_in_reach(sources, queries, request.rtol, missed) >
-             tuning::kSmallWindow;
 }
 
 std::vector<Row> sum_directly(const WeightedTree& points, const Omitted& omitted,

@@ -23,10 +23,6 @@ TreeMisses search_tree(const WeightedTree& points, const Omitted& omitted, const
                        const Queries& queries, std::span<const Row> ids, const Consumer& consumer,
                        Team& team);
 
-/// Whether another search is likely to answer these misses sooner than the direct sum.
-bool is_worth_a_second_try(const Sources& sources, const Request& request, const Queries& queries,
-                           std::span<const Row> missed);
-
 /// Returns the queries for which the tree lacked points.
 std::vector<Row> sum_directly(const WeightedTree& points, const Omitted& omitted,
                               const Queries& queries, std::vector<Row> ids,
